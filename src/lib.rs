@@ -1,0 +1,1 @@
+//! Tells whether a Linux kernel module will load and work on a given kernel.

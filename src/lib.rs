@@ -1,1 +1,4 @@
 //! Tells whether a Linux kernel module will load and work on a given kernel.
+
+pub mod formats;
+pub mod model;

@@ -1,0 +1,3 @@
+//! Bytes in, model out. Nothing here touches the disk.
+
+pub mod compression;

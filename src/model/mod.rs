@@ -1,0 +1,26 @@
+//! The nouns that every other layer shares. Nothing here imports another layer.
+
+pub mod arch;
+pub mod command;
+pub mod error;
+pub mod export;
+pub mod finding;
+pub mod module;
+pub mod release;
+pub mod report;
+pub mod symbol_table;
+
+/// A symbol's or module's name. Most fit inline, which matters over 4,000 modules.
+pub type Name = compact_str::CompactString;
+
+/// A hash map for short keys, quicker than the standard one.
+pub type Map<K, V> = foldhash::HashMap<K, V>;
+/// The set that goes with [`Map`].
+pub type Set<K> = foldhash::HashSet<K>;
+
+/// The name by which the kernel and kmod know a module, from its name, file name or build path.
+pub fn module_name(path: &str) -> Name {
+    let file = path.rsplit('/').next().unwrap_or(path);
+    let stem = file.split('.').next().unwrap_or(file);
+    if stem.contains('-') { stem.replace('-', "_").into() } else { stem.into() }
+}

@@ -1,0 +1,178 @@
+//! The result of a run: what `--format json` prints.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::finding::{Finding, Severity};
+
+/// A module's verdict is the first of these that applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Verdict {
+    /// The kernel will reject it.
+    Refused,
+    /// The kernel will accept it, but it will crash or do nothing.
+    Defective,
+    /// A rule that the kernel enforces could not be evaluated.
+    Unknown,
+    /// The kernel will accept it, and no defect is known.
+    Loads,
+}
+
+/// A run's exit status is the first of these that applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    /// Status 2: the check could not run for some input.
+    CouldNotRun,
+    /// Status 1: a module is refused or defective.
+    Failed,
+    /// Status 3: a module's verdict is unknown.
+    Unknown,
+    /// Status 0.
+    Passed,
+}
+
+impl Status {
+    pub fn code(self) -> u8 {
+        match self {
+            Status::Passed => 0,
+            Status::Failed => 1,
+            Status::CouldNotRun => 2,
+            Status::Unknown => 3,
+        }
+    }
+}
+
+/// The report of `check`, `scan`, `build` and `explain`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Report {
+    /// The version of this shape. New fields and codes do not change it.
+    pub schema: u32,
+    pub targets: Vec<TargetSummary>,
+    /// The inputs that could not be judged.
+    pub errors: Vec<InputError>,
+    /// Warnings about the run as a whole, and not about one module.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+    /// One for each module and kernel, those that load too.
+    pub results: Vec<ModuleResult>,
+}
+
+/// A kernel that modules were judged for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct TargetSummary {
+    pub kernel: String,
+    /// The recognised stacks that will load on it.
+    pub providers: Vec<ProviderSummary>,
+    /// The snapshot or package that it was read from, if it is not installed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+}
+
+/// A provider stack, such as OFED.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ProviderSummary {
+    /// The name of its record.
+    pub name: String,
+    pub version: Option<String>,
+}
+
+/// An input that gave status 2.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct InputError {
+    /// Null where the error is not about one input.
+    pub input: Option<String>,
+    pub message: String,
+}
+
+/// The judgement of one module on one kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ModuleResult {
+    /// With underscores. Null only from a log.
+    pub module: Option<String>,
+    #[serde(default)]
+    pub version: Option<String>,
+    /// Null from a log, and for a module that has no file.
+    pub path: Option<String>,
+    /// Null only from a log.
+    pub kernel: Option<String>,
+    /// The position of that kernel in `targets`, since two snapshots can have one release.
+    #[serde(default)]
+    pub target: Option<usize>,
+    /// What the module is for, in its users' terms.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub feature: Option<String>,
+    pub verdict: Verdict,
+    /// A failure that keeps its verdict but does not count towards the status.
+    pub accepted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accepted_reason: Option<String>,
+    /// The optional checks that were not made.
+    pub unchecked: Vec<String>,
+    /// The lines that the kernel would print in refusing it.
+    pub kernel_log: Vec<String>,
+    pub findings: Vec<Finding>,
+}
+
+impl Default for Report {
+    fn default() -> Report {
+        Report { schema: 1, targets: Vec::new(), errors: Vec::new(), warnings: Vec::new(), results: Vec::new() }
+    }
+}
+
+impl Report {
+    /// The exit status. With `strict`, warnings and `unknown` count as failures.
+    pub fn status(&self, strict: bool) -> Status {
+        if !self.errors.is_empty() {
+            return Status::CouldNotRun;
+        }
+        if strict && !self.warnings.is_empty() {
+            return Status::Failed;
+        }
+        self.results.iter().map(|result| result.status(strict)).min().unwrap_or(Status::Passed)
+    }
+
+    pub(crate) fn add_error(&mut self, input: Option<&str>, message: impl ToString) {
+        let error = InputError { input: input.map(str::to_owned), message: message.to_string() };
+        if !self.errors.contains(&error) {
+            self.errors.push(error);
+        }
+    }
+}
+
+impl ModuleResult {
+    pub(crate) fn new(module: Option<String>, verdict: Verdict) -> ModuleResult {
+        ModuleResult {
+            module,
+            version: None,
+            path: None,
+            kernel: None,
+            target: None,
+            feature: None,
+            verdict,
+            accepted: false,
+            accepted_reason: None,
+            unchecked: Vec::new(),
+            kernel_log: Vec::new(),
+            findings: Vec::new(),
+        }
+    }
+
+    pub(crate) fn status(&self, strict: bool) -> Status {
+        let warns = || self.findings.iter().any(|finding| finding.severity <= Severity::Warning);
+        match self.verdict {
+            _ if self.accepted => Status::Passed,
+            Verdict::Refused | Verdict::Defective => Status::Failed,
+            Verdict::Unknown if strict => Status::Failed,
+            Verdict::Unknown => Status::Unknown,
+            Verdict::Loads if strict && warns() => Status::Failed,
+            Verdict::Loads => Status::Passed,
+        }
+    }
+}

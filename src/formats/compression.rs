@@ -1,6 +1,6 @@
 //! Compressed files, recognised by their first bytes.
 
-use std::io::{self, BufRead, Cursor, Read};
+use std::io::{self, BufRead, Read};
 
 use crate::model::error::ParseError;
 
@@ -77,8 +77,7 @@ impl Codec {
     fn declared_size(self, bytes: &[u8]) -> Option<u64> {
         match self {
             // Any four bytes would pass for gzip's, so a cut file would be called huge.
-            Codec::Gzip => None,
-            Codec::Xz => liblzma::uncompressed_size(Cursor::new(bytes)).ok(),
+            Codec::Gzip | Codec::Xz => None,
             Codec::Zstd => zstd::zstd_safe::get_frame_content_size(bytes).ok().flatten(),
         }
     }

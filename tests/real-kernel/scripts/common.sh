@@ -1,0 +1,76 @@
+# shellcheck shell=bash
+# Shared by the suite's scripts: the cache, its stamps, and Debian packages.
+set -euo pipefail
+export LC_ALL=C PATH="$PATH:/usr/sbin:/sbin"
+
+scripts=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+# shellcheck disable=SC2034 # read by the scripts that source this one
+sources=$(dirname "$scripts")/modules
+cache=${MODCHECK_TEST_CACHE:-/var/cache/modcheck-tests}
+mkdir -p "$cache/debs" "$cache/stamps"
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 2
+}
+
+# digest TEXT [PATH...]: one hash of some text and of every file under the paths.
+digest() {
+    local text=$1
+    shift
+    {
+        echo "$text"
+        for path; do
+            (cd "$(dirname "$path")" && find "${path##*/}" -type f -print0 | sort -z | xargs -0 sha256sum)
+        done
+    } | sha256sum | cut -c1-32
+}
+
+# A stamp holds the digest of a product's inputs, and is written only once the product is whole.
+stamp_of() { cat "$cache/stamps/$1"; }
+stamp() { echo "$2" >"$cache/stamps/$1"; }
+
+# up_to_date NAME DIGEST PRODUCT: if not, the stamp and the product are removed.
+up_to_date() {
+    [[ -e $3 && -f $cache/stamps/$1 && $(stamp_of "$1") == "$2" ]] && return
+    rm -rf "$cache/stamps/$1" "$3"
+    return 1
+}
+
+# dependencies PACKAGE REGEX: what the package's candidate version depends on, filtered.
+dependencies() {
+    apt-cache depends --important "$1" | awk '$1 ~ /Depends:$/ { print $2 }' | grep -E "$2"
+}
+
+# deb_names PACKAGE...: the file name of each, which holds its version.
+deb_names() {
+    (cd "$cache/stamps" && apt-get download --print-uris "$@") | cut -d' ' -f2 | sort
+}
+
+download() {
+    (cd "$cache/debs" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$@")
+}
+
+# unpack ROOT PACKAGE...: their files in a merged-/usr root. No maintainer script runs.
+unpack() {
+    local root=$1 deb
+    shift
+    download "$@"
+    mkdir -p "$root/usr/lib"
+    ln -sfn usr/lib "$root/lib"
+    for deb in $(deb_names "$@"); do
+        dpkg-deb --fsys-tarfile "$cache/debs/$deb" | tar -x --keep-directory-symlink -C "$root"
+    done
+}
+
+release_of() { ls "$1/lib/modules"; }
+
+# quietly LOG COMMAND...: the output is shown only on failure.
+quietly() {
+    local log=$1
+    shift
+    "$@" >"$log" 2>&1 || {
+        tail -n 40 "$log" >&2
+        die "failed: $*"
+    }
+}

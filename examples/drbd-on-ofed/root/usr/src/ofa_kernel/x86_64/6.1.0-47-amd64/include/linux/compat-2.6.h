@@ -1,0 +1,1 @@
+/* A stand-in for the header that OFED includes before every other. */

@@ -1,0 +1,143 @@
+//! Runs the binary, and the commands that it prints.
+
+use std::fs::{self, File};
+use std::io::{Read, Seek};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use super::{Machine, Report, assert_has};
+
+/// Long enough for a busy machine; its only purpose is to turn a hang into a failure.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Debug)]
+pub struct Run {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// The binary, with no environment and so no other program within reach.
+pub fn modcheck() -> Command {
+    let mut command = Command::new(option_env!("CARGO_BIN_EXE_modcheck").unwrap_or("modcheck"));
+    command.env_clear().env("PATH", "/nonexistent");
+    command
+}
+
+impl Run {
+    /// Runs a command, which must not hang, crash or panic.
+    #[track_caller]
+    pub fn of(command: &mut Command) -> Run {
+        let mut stdout = tempfile::tempfile().unwrap();
+        let run = Run::writing_to(command, stdout.try_clone().unwrap());
+        Run { stdout: text_of(&mut stdout), ..run }
+    }
+
+    #[track_caller]
+    pub fn writing_to(command: &mut Command, stdout: impl Into<Stdio>) -> Run {
+        let mut stderr = tempfile::tempfile().unwrap();
+        command.stdin(Stdio::null()).stdout(stdout).stderr(stderr.try_clone().unwrap());
+        let (mut child, start) = (command.spawn().unwrap(), Instant::now());
+        let status = loop {
+            if let Some(status) = child.try_wait().unwrap() {
+                break status;
+            }
+            if start.elapsed() > PATIENCE {
+                child.kill().and_then(|()| child.wait()).unwrap();
+                panic!("{command:?} hangs");
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        };
+        let stderr = text_of(&mut stderr);
+        assert!(status.code().is_some() && !stderr.contains("panicked"), "{command:?}: {status}\n{stderr}");
+        Run { status: status.code().unwrap(), stdout: String::new(), stderr }
+    }
+
+    #[track_caller]
+    pub fn exits(&self, status: i32) -> &Run {
+        assert_eq!(self.status, status, "\n{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// Asserts status 2, and an error that holds each of `parts`.
+    #[track_caller]
+    pub fn cannot_run(&self, parts: &[&str]) -> &Run {
+        assert_has(&self.exits(2).stderr, parts);
+        self
+    }
+}
+
+fn text_of(file: &mut File) -> String {
+    let mut text = String::new();
+    file.rewind().and_then(|()| file.read_to_string(&mut text)).expect("output should be UTF-8");
+    text
+}
+
+impl Machine {
+    /// `modcheck ARGUMENTS --root ROOT`, in the work folder.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = modcheck();
+        command.current_dir(self.work("")).args(arguments).args(["--root", &self.root()]);
+        command
+    }
+
+    #[track_caller]
+    pub fn run(&self, arguments: &[&str]) -> Run {
+        Run::of(&mut self.command(arguments))
+    }
+
+    /// Runs any command with `--format json`.
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Report {
+        Report::of(&mut self.command(arguments))
+    }
+
+    #[track_caller]
+    pub fn check(&self, arguments: &[&str]) -> Report {
+        self.json(&[&["check"], arguments].concat())
+    }
+
+    #[track_caller]
+    pub fn scan(&self, arguments: &[&str]) -> Report {
+        self.json(&[&["scan"], arguments].concat())
+    }
+
+    /// Makes a `make` that records its arguments and then runs `script`. Returns a `PATH` that finds it first.
+    pub fn fake_make(&self, script: &str) -> String {
+        let source = self.file("bin/make.sh", format!("#!/bin/sh\nprintf '%s\\0' \"$@\" >\"$0.log\"\n{script}\n"));
+        // A file that this process has written cannot be run while another thread's child holds it open.
+        Run::of(Command::new("install").args([source, self.work("bin/make")])).exits(0);
+        format!("{}:/usr/bin:/bin", self.work("bin"))
+    }
+
+    /// The arguments of the last run of [`Machine::fake_make`], if it ran.
+    pub fn make_arguments(&self) -> Option<Vec<String>> {
+        let log = fs::read_to_string(self.work("bin/make.log")).ok()?;
+        Some(log.split_terminator('\0').map(str::to_owned).collect())
+    }
+
+    /// What make receives when a printed `make ...` line is pasted into a shell in the work folder.
+    #[track_caller]
+    pub fn pasted(&self, line: &str) -> Vec<String> {
+        assert!(line.starts_with("make "), "not a make command: {line}");
+        let path = self.fake_make("");
+        Run::of(Command::new("/bin/sh").args(["-c", line]).env("PATH", path).current_dir(self.work(""))).exits(0);
+        self.make_arguments().unwrap()
+    }
+}
+
+/// The part of a shell line that the shell interprets: all but single-quoted and escaped text.
+pub fn unquoted(line: &str) -> String {
+    let (mut live, mut characters, mut in_double_quotes) = (String::new(), line.chars(), false);
+    while let Some(character) = characters.next() {
+        match character {
+            '\'' if !in_double_quotes => assert!(characters.any(|next| next == '\''), "unclosed quote in {line}"),
+            '\\' => drop(characters.next()),
+            _ => {
+                in_double_quotes ^= character == '"';
+                live.push(character);
+            }
+        }
+    }
+    live
+}

@@ -5,9 +5,11 @@ pub mod command;
 pub mod error;
 pub mod export;
 pub mod finding;
+pub mod image;
 pub mod module;
 pub mod release;
 pub mod report;
+pub mod signature;
 pub mod symbol_table;
 
 /// A symbol's or module's name. Most fit inline, which matters over 4,000 modules.

@@ -1,0 +1,34 @@
+//! What the kernel would make of a module's signature.
+
+/// `signer` is the name that the signature gives its key, as `modinfo` prints it, or else the key's identifier in hex.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SignatureStatus {
+    Unsigned,
+    /// Refused whether or not signatures are enforced.
+    Malformed,
+    /// A trailer or an algorithm that no kernel knows, which counts as unsigned.
+    Unsupported,
+    /// An algorithm, such as ML-DSA, that the kernel may know but we do not.
+    Unverifiable {
+        signer: String,
+    },
+    UnknownKey {
+        signer: String,
+    },
+    /// Refused with `EKEYREJECTED`, whether or not signatures are enforced: the signature does not fit the bytes, or
+    /// it has signed attributes, which the kernel forbids in a module whatever the key.
+    BadDigest {
+        signer: String,
+    },
+    Valid {
+        signer: String,
+    },
+}
+
+/// The two kinds of trailer. A kernel knows only one, and takes the other for unsupported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SignatureStyle {
+    /// RHEL 7, and upstream before 4.3.
+    X509,
+    Pkcs7,
+}

@@ -1,0 +1,66 @@
+//! The file itself: ELF validity, architecture, relocations and BTF.
+
+use goblin::elf::header::{EM_AARCH64, ET_DYN};
+use goblin::elf::section_header::{SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE, SHN_COMMON, SHT_PROGBITS};
+
+use super::built;
+use crate::case::{Case, Intent};
+use crate::kernel::Kernel;
+use crate::patch::*;
+
+const PAST_THE_END: usize = 1 << 24;
+const NO_SUCH_SECTION: usize = 999;
+/// The section that holds the pointers to a module's imports.
+const POINTERS: &str = ".rodata";
+
+pub fn cases(kernel: &Kernel) -> Vec<Case> {
+    let hello = || built(kernel, "mc_hello.ko");
+    let loads = |name: &str, module| Case::loads(&format!("elf/{name}"), module);
+    let bad = |name: &str, module| Case::refused(&format!("elf/{name}"), "bad-elf", module);
+    let is_6_1 = kernel.series == "6.1";
+    let from_6_4 = |code| if is_6_1 { Intent::Loads } else { Intent::Refused(code) };
+    let progbits = SHT_PROGBITS as usize;
+    let rwx = (SHF_ALLOC | SHF_WRITE | SHF_EXECINSTR) as usize;
+    let with_btf = if is_6_1 { hello().rename_section(".comment", ".BTF") } else { hello() };
+
+    vec![
+        loads("plain", hello()),
+        loads("xz", built(kernel, "mc_hello.ko.xz")),
+        loads("zstd", built(kernel, "mc_hello.ko.zst")),
+        loads("trailing-bytes", hello().edit_file(|file| file.extend([7; 100]))),
+        bad("short-header", hello().edit_file(|file| file.truncate(40))),
+        bad("truncated", hello().edit_file(|file| file.truncate(file.len() - 100))),
+        bad("shared-object", hello().header(E_TYPE, ET_DYN.into())),
+        Case::refused("elf/arm64", "wrong-arch", hello().header(E_MACHINE, EM_AARCH64.into())),
+        bad("section-header-size", hello().header(E_SHENTSIZE, 40)),
+        bad("first-section-not-null", hello().section_header("", SH_SIZE, 1)),
+        bad("section-past-the-end", hello().section_header(POINTERS, SH_OFFSET, PAST_THE_END)),
+        bad("section-name-past-the-end", hello().section_header(POINTERS, SH_NAME, PAST_THE_END)),
+        bad("name-table-index", hello().header(E_SHSTRNDX, NO_SUCH_SECTION)),
+        bad("name-table-type", hello().section_header(".shstrtab", SH_TYPE, progbits)),
+        bad("name-table-unterminated", hello().edit_section(".shstrtab", |names| names.push(b'x'))),
+        bad("string-table-index", hello().section_header(".symtab", SH_LINK, NO_SUCH_SECTION)),
+        bad("string-table-type", hello().section_header(".strtab", SH_TYPE, progbits)),
+        bad("symbols-stripped", built(kernel, "bare/mc_hello.ko")),
+        bad("no-this-module", hello().hide_section(THIS_MODULE)),
+        loads("no-modinfo", hello().hide_section(".modinfo")),
+        Case::new("elf/two-modinfo", from_6_4("bad-elf"), hello().rename_section(".comment", ".modinfo")),
+        Case::new(
+            "elf/struct-module-size",
+            from_6_4("wrong-kernel"),
+            hello().edit_section(THIS_MODULE, |module| module.extend([0; 64])),
+        ),
+        bad("writable-code", hello().section_header(POINTERS, SH_FLAGS, rwx)),
+        bad("common-symbol", hello().symbol("kfree", ST_SHNDX, SHN_COMMON as usize)),
+        bad("symbol-section-index", hello().symbol("kfree", ST_SHNDX, NO_SUCH_SECTION)),
+        // Distributions report this one when the headers belong to another build.
+        Case::refused(
+            "elf/relocation-target-not-zero",
+            "wrong-kernel",
+            hello().edit_section(POINTERS, |pointers| pointers.fill(1)),
+        ),
+        bad("relocation-type", hello().edit_section(".rela.rodata", |entries| entries[8] = 99)),
+        // Debian allows a BTF mismatch, so these kernels can show only the passing side.
+        loads("damaged-btf", with_btf.edit_section(".BTF", |btf| btf.fill(0xee))),
+    ]
+}

@@ -1,0 +1,103 @@
+//! Resolving imports: presence, weakness, licences, taint, namespaces, and sets of modules.
+
+use super::built;
+use crate::case::Case;
+use crate::kernel::Kernel;
+use crate::patch::ST_SHNDX;
+
+const SHN_LIVEPATCH: usize = 0xff20;
+
+pub fn cases(kernel: &Kernel) -> Vec<Case> {
+    let groups = [presence, licences, taint, namespaces, sets];
+    groups.iter().flat_map(|group| group(kernel)).collect()
+}
+
+fn presence(kernel: &Kernel) -> Vec<Case> {
+    let hello = || built(kernel, "mc_hello.ko");
+    let absent = || hello().rename_import("kfree", "mc_absent");
+    let livepatch = || absent().tag("livepatch", &["Y"]);
+    let missing = |name, module| Case::refused(name, "missing-symbol", module);
+    vec![
+        missing("imports/absent", absent()),
+        missing("imports/absent-and-crc", absent().wrong_crc("msleep")),
+        missing("imports/defined-but-not-exported", hello().rename_import("kfree", "do_exit")),
+        missing("imports/provider-not-installed", built(kernel, "mc_user.ko")),
+        Case::loads("imports/offset-table", hello().rename_import("kfree", "_GLOBAL_OFFSET_TABLE_")),
+        Case::loads("imports/weak-absent", absent().weak("mc_absent")),
+        Case::loads("imports/weak-present", hello().weak("kfree")),
+        Case::refused("imports/weak-crc", "wrong-kernel", hello().weak("kfree").wrong_crc("kfree")),
+        Case::loads("livepatch/own-symbol", livepatch().symbol("mc_absent", ST_SHNDX, SHN_LIVEPATCH)),
+        missing("livepatch/ordinary-import", livepatch()),
+    ]
+}
+
+fn licences(kernel: &Kernel) -> Vec<Case> {
+    let user = || built(kernel, "mc_kernel_user.ko");
+    let under = |licences: &[&str]| user().tag("license", licences);
+    let refused = |name, module| Case::refused(name, "gpl-only", module);
+    vec![
+        Case::loads("licence/proprietary-plain-imports", built(kernel, "mc_hello.ko").proprietary()),
+        Case::loads("licence/gpl-v2", under(&["GPL v2"])),
+        Case::loads("licence/additional-rights", under(&["GPL and additional rights"])),
+        Case::loads("licence/first-is-gpl", under(&["GPL", "Proprietary"])),
+        refused("licence/second-is-gpl", under(&["Proprietary", "GPL"])),
+        refused("licence/proprietary", user().proprietary()),
+        refused("licence/misspelt", under(&["GPLv2"])),
+        refused("licence/absent", under(&[])),
+        refused("licence/always-proprietary-name", user().named("lve")),
+        refused("licence/before-crc", user().proprietary().wrong_crc("ktime_get")),
+        refused("licence/sibling", built(kernel, "mc_user.ko").proprietary()).after(built(kernel, "mc_provider.ko")),
+        Case::loads("licence/weak", user().proprietary().weak("ktime_get").weak("dma_buf_put")),
+    ]
+}
+
+fn taint(kernel: &Kernel) -> Vec<Case> {
+    let closed = || built(kernel, "mc_provider.ko").proprietary();
+    let middle = || built(kernel, "mc_middle.ko");
+    let top = |first, second| built(kernel, "mc_top.ko").import_order(first, second);
+    let taint_first = || top("mc_onward", "ktime_get");
+    let gpl_first = || top("ktime_get", "mc_onward");
+    let refused = |name, module| Case::refused(name, "gpl-only", module);
+    let open = || built(kernel, "mc_provider.ko");
+    vec![
+        Case::loads("taint/none", taint_first()).after(middle()).after(open()),
+        Case::loads("taint/inherited-harmlessly", middle()).after(closed()),
+        refused("taint/then-gpl-only", taint_first()).after(middle().proprietary()).after(open()),
+        refused("taint/after-gpl-only", gpl_first()).after(middle().proprietary()).after(open()),
+        refused("taint/transitive", taint_first()).after(middle()).after(closed()),
+        refused("taint/transitive-after-gpl-only", gpl_first()).after(middle()).after(closed()),
+    ]
+}
+
+fn namespaces(kernel: &Kernel) -> Vec<Case> {
+    let importing = |names: &[&str]| built(kernel, "mc_kernel_user.ko").tag("import_ns", names);
+    let refused = |name, module| Case::refused(name, "namespace", module);
+    vec![
+        Case::loads("namespace/among-others", importing(&["OTHER", "DMA_BUF"])),
+        // These kernels are older than namespaces that name modules.
+        Case::loads("namespace/module-prefix", importing(&["module:kvm", "DMA_BUF"])),
+        refused("namespace/not-imported", importing(&[])),
+        refused("namespace/quoted", importing(&["\"DMA_BUF\""])),
+        refused("namespace/weak", importing(&[]).weak("dma_buf_put")),
+        refused("namespace/sibling", built(kernel, "mc_user.ko").tag("import_ns", &[]))
+            .after(built(kernel, "mc_provider.ko")),
+        Case::refused("namespace/after-crc", "wrong-kernel", importing(&[]).wrong_crc("dma_buf_put")),
+    ]
+}
+
+fn sets(kernel: &Kernel) -> Vec<Case> {
+    let provider = || built(kernel, "mc_provider.ko");
+    let broken = || provider().wrong_crc("module_layout");
+    let middle = || built(kernel, "mc_middle.ko");
+    let duplicate = |name, module| Case::refused(name, "duplicate-export", module);
+    let dependent = |name, module| Case::refused(name, "dependency-refused", module);
+    vec![
+        duplicate("duplicate/of-the-kernel", provider().replace_all("mc_spare", "vsprintf")),
+        duplicate("duplicate/gpl-table", provider().replace_all("mc_gpl", "msleep")),
+        duplicate("duplicate/of-its-provider", built(kernel, "mc_user.ko").replace_all("mc_relay", "mc_spare"))
+            .after(provider()),
+        duplicate("duplicate/built-in-name", built(kernel, "mc_hello.ko").named("8250")).with_debian_files(),
+        dependent("dependency/refused", middle()).after(broken()),
+        dependent("dependency/two-steps-away", built(kernel, "mc_top.ko")).after(middle()).after(broken()),
+    ]
+}

@@ -1,0 +1,32 @@
+//! The one list of cases. Each names its machine and its inputs, so any view of that machine
+//! can be held to the same outcome.
+
+mod elf;
+mod imports;
+mod policy;
+mod rdma;
+mod versions;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+
+use crate::case::Case;
+use crate::kernel::{Kernel, folder_name};
+use crate::patch::Module;
+
+pub fn all(kernel: &Kernel) -> Result<Vec<Case>> {
+    let groups = [elf::cases, versions::cases, imports::cases, policy::cases, rdma::cases];
+    let cases: Vec<Case> = groups.iter().flat_map(|group| group(kernel)).collect();
+    let mut names = BTreeSet::new();
+    for case in &cases {
+        let is_new = names.insert(folder_name(&[&case.name]));
+        ensure!(is_new, "two cases are named {}", case.name);
+    }
+    Ok(cases)
+}
+
+/// A module built from `modules/rules`.
+fn built(kernel: &Kernel, name: &str) -> Module {
+    Module::read(&kernel.built(&format!("rules/{name}")))
+}

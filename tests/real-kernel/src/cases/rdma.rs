@@ -1,0 +1,37 @@
+//! The RDMA consumer, built in every way, over the vendor stack and without it.
+
+use crate::case::{Case, Intent};
+use crate::kernel::Kernel;
+
+/// The folder under `built/SERIES`, the way of building, and what that way gives.
+const BUILDS: [(&str, &str, Intent); 8] = [
+    ("rdma", "plain", Intent::Refused("ofed-mismatch")),
+    ("rdma", "symvers-only", Intent::HeaderMix),
+    ("rdma", "symvers-kcflags", Intent::HeaderMix),
+    ("rdma", "reference", Intent::Loads),
+    ("fixes", "printed-fix", Intent::Loads),
+    ("fixes", "printed-fix-of-half-fix", Intent::Loads),
+    ("fixes", "flags", Intent::Loads),
+    ("fixes", "build", Intent::Loads),
+];
+
+pub fn cases(kernel: &Kernel) -> Vec<Case> {
+    let mut cases = Vec::new();
+    for (folder, way, intent) in BUILDS {
+        let forms = [
+            ("as-built", format!("{way}/rdma_consumer.ko")),
+            ("stripped", format!("stripped/{way}/rdma_consumer.ko")),
+            ("packed", format!("packed/{way}/rdma_consumer.ko.xz")),
+        ];
+        for (form, path) in forms {
+            let file = kernel.built(folder).join(path);
+            cases.push(Case::new(&format!("rdma/{way}/{form}"), intent, file).on_vendor_stack());
+        }
+    }
+    for (way, intent) in [("plain", Intent::Loads), ("reference", Intent::Refused("ofed-missing"))] {
+        let file = kernel.built(&format!("rdma/stripped/{way}/rdma_consumer.ko"));
+        let case = Case::new(&format!("rdma/{way}/on-stock-stack"), intent, file);
+        cases.push(case.after_installed("rdma_cm"));
+    }
+    cases
+}

@@ -1,0 +1,74 @@
+//! Holds modcheck's judgement of a case to the booted kernel's.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::case::{Intent, Trial};
+use crate::check::{Check, same};
+use crate::guest::Outcome;
+use crate::kernel::Kernel;
+use crate::modcheck::{self, Judgement, Report};
+
+/// One check for each way of showing modcheck the case's machine.
+pub fn checks<'a>(kernel: &'a Kernel, trial: Trial) -> Vec<Check<'a>> {
+    let mut views = vec![("", trial.root.clone())];
+    // A header mix is proved by a match with headers, so it may go unseen without them.
+    if trial.case.intent != Intent::HeaderMix {
+        views.push(("/no-headers", trial.root_without_headers.clone()));
+    }
+    let trial = Arc::new(trial);
+    let check = |(view, root): (&str, std::path::PathBuf)| {
+        let name = format!("{}/{}{view}", kernel.series, trial.case.name);
+        let trial = Arc::clone(&trial);
+        Check::new(name, move || judge(&trial, modcheck::command(kernel.bench, "check", &root)))
+    };
+    views.into_iter().map(check).collect()
+}
+
+/// Gives the case's inputs to `check`, a command that already names the target.
+pub fn judge(trial: &Trial, mut check: Command) -> Result<String> {
+    trial.confirm_intent()?;
+    let files: Vec<&Path> = trial.loads.iter().map(|(file, _)| &**file).collect();
+    let report = Report::of(check.args(trial.case.options).args(&files))?;
+
+    for (index, (file, outcome)) in trial.loads.iter().enumerate() {
+        let judgement = report.about(file)?;
+        same("verdict", trial.verdict(index), &judgement.verdict)
+            .and_then(|()| same_refusal(outcome, judgement))
+            .with_context(|| judgement.summary() + "\n")?;
+    }
+
+    let last = files.len() - 1;
+    let code = match trial.case.intent {
+        Intent::Loads => None,
+        Intent::Refused(code) => Some(code),
+        Intent::HeaderMix => Some("header-mix"),
+    };
+    if let Some(code) = code {
+        let finding = report.about(files[last])?.finding(code)?;
+        same("severity", "error", &finding.severity)?;
+        // The fix for a refused dependency is with that module's own finding.
+        let needs_fix = code != "dependency-refused";
+        ensure!(!needs_fix || !finding.fixes.is_empty(), "{code} has no fix");
+    }
+    let all_load = (0..files.len()).all(|index| trial.verdict(index) == "loads");
+    same("exit status", i32::from(!all_load), report.status)?;
+    Ok(match code {
+        Some(code) => format!("{}, {code}", trial.verdict(last)),
+        None => "loads".to_owned(),
+    })
+}
+
+pub fn same_refusal(outcome: &Outcome, judgement: &Judgement) -> Result<()> {
+    same("kernel_log", outcome.refusal(), &judgement.kernel_log)?;
+    // Findings go on past the step at which the kernel stops, so the symbols are comparable
+    // only where it got as far as the imports.
+    let unresolved = outcome.unresolved();
+    if outcome.succeeded() || !unresolved.is_empty() {
+        same("symbols", unresolved, judgement.blamed_symbols())?;
+    }
+    Ok(())
+}

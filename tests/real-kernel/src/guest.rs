@@ -1,0 +1,160 @@
+//! Boots a kernel, runs commands in it, and reads back what the kernel said.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::kernel::{Kernel, Root, folder_name, read_text, script_path};
+
+/// Notices that come with a load whether or not it is refused.
+const TAINT_NOTICES: [&str; 5] =
+    ["taints kernel", "tainting kernel", "kernel tainted", "due to kernel taint", "inheriting taint"];
+
+/// What a slow emulated machine logs by itself, at any moment.
+const BACKGROUND: [&str; 8] = ["clocksource:", "hrtimer:", "input:", "perf:", "psmouse", "random:", "sched:", "tsc:"];
+
+/// The plan of one boot.
+pub struct Guest<'a> {
+    kernel: &'a Kernel<'a>,
+    root: &'a Root,
+    parameters: &'a str,
+    steps: String,
+    files: Vec<PathBuf>,
+    needs_modcheck: bool,
+}
+
+impl<'a> Guest<'a> {
+    pub fn new(kernel: &'a Kernel, root: &'a Root, parameters: &'a str) -> Self {
+        Self { kernel, root, parameters, steps: String::new(), files: Vec::new(), needs_modcheck: false }
+    }
+
+    /// Runs a command, whose outcome is kept under `label`.
+    pub fn step(&mut self, label: &str, command: &[&str]) {
+        let label = folder_name(&[label]);
+        let words = ["step", &label].into_iter().chain(command.iter().copied());
+        self.steps += &shlex::try_join(words).expect("no word holds a NUL");
+        self.steps.push('\n');
+    }
+
+    /// `file` must be in the cache, which the guest sees at the same path.
+    pub fn insmod(&mut self, label: &str, file: &Path) {
+        self.files.push(file.to_owned());
+        self.step(label, &["/sbin/insmod", &file.to_string_lossy()]);
+    }
+
+    pub fn modprobe(&mut self, label: &str, name: &str) {
+        self.step(label, &["/sbin/modprobe", name]);
+    }
+
+    pub fn modcheck(&mut self, label: &str, arguments: &[&str]) {
+        self.needs_modcheck = true;
+        let name = self.kernel.bench.modcheck.file_name().unwrap_or_default();
+        let program = format!("/sbin/{}", name.display());
+        self.step(label, &[&[&*program, "--format", "json"], arguments].concat());
+    }
+
+    pub fn unload_all(&mut self) {
+        self.steps += "unload_all\n";
+    }
+
+    /// Boots, unless a boot with the very same inputs has been kept.
+    pub fn boot(self, name: &str) -> Result<Boot> {
+        let bench = self.kernel.bench;
+        let name = folder_name(&[&self.root.stamp, name, self.parameters]);
+        let folder = bench.cache.join("boots").join(&name);
+        if !bench.rebuild {
+            return Ok(Boot { folder });
+        }
+        let digest = self.digest();
+        if read_text(&folder.join("digest")).ok().as_ref() != Some(&digest) {
+            eprintln!("booting {name}");
+            if folder.exists() {
+                fs::remove_dir_all(&folder)?;
+            }
+            fs::create_dir_all(&folder)?;
+            fs::write(folder.join("steps"), &self.steps)?;
+            let (root, parameters) = (&self.root.path, &self.parameters);
+            if self.needs_modcheck {
+                bench.prepare("boot", &[root, &folder, parameters, &bench.modcheck])?;
+            } else {
+                bench.prepare("boot", &[root, &folder, parameters])?;
+            }
+            fs::write(folder.join("digest"), digest)?;
+        }
+        Ok(Boot { folder })
+    }
+
+    fn digest(&self) -> String {
+        let bench = self.kernel.bench;
+        let mut files = self.files.clone();
+        files.push(bench.cache.join("stamps").join(&self.root.stamp));
+        files.extend(["boot", "guest-init"].map(script_path));
+        files.extend(self.needs_modcheck.then(|| bench.modcheck.clone()));
+        let mut hasher = DefaultHasher::new();
+        (&self.steps, self.parameters).hash(&mut hasher);
+        for file in files {
+            // A fix that did not build leaves no file, and its own case reports that.
+            fs::read(file).ok().hash(&mut hasher);
+        }
+        format!("{:016x}", hasher.finish())
+    }
+}
+
+pub struct Boot {
+    folder: PathBuf,
+}
+
+impl Boot {
+    pub fn outcome(&self, label: &str) -> Result<Outcome> {
+        let label = folder_name(&[label]);
+        let part = |suffix| read_text(&self.folder.join(format!("{label}.{suffix}")));
+        Ok(Outcome {
+            status: part("status")?.trim().parse()?,
+            stdout: part("out")?,
+            stderr: part("err")?,
+            log: part("log")?.lines().filter_map(comparable).collect(),
+        })
+    }
+}
+
+#[derive(Clone)]
+pub struct Outcome {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+    /// The kernel's lines, in the form that `kernel_log` promises.
+    pub log: Vec<String>,
+}
+
+impl Outcome {
+    pub fn succeeded(&self) -> bool {
+        self.status == 0
+    }
+
+    /// The lines of a refusal. What the kernel says of a module that it accepts is not one.
+    pub fn refusal(&self) -> &[String] {
+        if self.succeeded() { &[] } else { &self.log }
+    }
+
+    /// The imports that the kernel could not resolve.
+    pub fn unresolved(&self) -> BTreeSet<&str> {
+        self.refusal().iter().filter_map(|line| line.split_once(": Unknown symbol ")?.1.split(' ').next()).collect()
+    }
+}
+
+/// A line without its timestamp and run-time addresses, unless it has no bearing on a refusal.
+fn comparable(line: &str) -> Option<String> {
+    let line = line.split_once("] ").map_or(line, |(_, text)| text);
+    if TAINT_NOTICES.iter().any(|notice| line.contains(notice))
+        || BACKGROUND.iter().any(|prefix| line.starts_with(prefix))
+    {
+        return None;
+    }
+    Some(match line.split_once(", loc ") {
+        Some((start, _)) => format!("{start}, loc ..., val ..."),
+        None => line.to_owned(),
+    })
+}

@@ -1,0 +1,109 @@
+//! The cache's layout, and the scripts that fill it.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
+
+pub const SUITE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");
+
+pub struct Bench {
+    pub modcheck: PathBuf,
+    pub cache: PathBuf,
+    /// False to compare with what the last run built and booted.
+    pub rebuild: bool,
+}
+
+impl Bench {
+    /// Runs one of `scripts/`. Each returns at once when its inputs have not changed.
+    pub fn prepare(&self, script: &str, arguments: &[&dyn AsRef<OsStr>]) -> Result<()> {
+        if self.rebuild {
+            let status =
+                Command::new(script_path(script)).args(arguments).env("MODCHECK_TEST_CACHE", &self.cache).status()?;
+            ensure!(status.success(), "scripts/{script} failed");
+        }
+        Ok(())
+    }
+
+    /// A copy of `base` that is running with `parameters`, with or without its headers.
+    pub fn derive(&self, base: &Root, headers: bool, parameters: &str) -> Result<PathBuf> {
+        let headers = if headers { "headers" } else { "no-headers" };
+        let name = folder_name(&[&base.stamp, headers, parameters]);
+        let root = self.cache.join("derived").join(name);
+        self.prepare("derived-root", &[&base.path, &base.stamp, &root, &headers, &parameters])?;
+        Ok(root)
+    }
+}
+
+pub struct Root {
+    pub path: PathBuf,
+    /// The name of the file in `stamps/` that holds the digest of the root's inputs.
+    pub stamp: String,
+}
+
+impl Root {
+    pub fn release(&self) -> Result<String> {
+        let modules = self.path.join("lib/modules");
+        let entry = fs::read_dir(&modules).ok().and_then(|mut all| all.next());
+        let entry = entry.with_context(|| format!("no kernel in {}", modules.display()))?;
+        Ok(entry?.file_name().to_string_lossy().into_owned())
+    }
+}
+
+/// One Debian kernel that the suite boots.
+pub struct Kernel<'a> {
+    pub bench: &'a Bench,
+    pub series: &'static str,
+    /// The series whose modules stand for "built for another kernel".
+    pub other_series: &'static str,
+    pub release: String,
+    pub stock: Root,
+    /// The stock root with the stand-in for OFED installed.
+    pub vendor: Root,
+}
+
+impl<'a> Kernel<'a> {
+    pub fn prepare_all(bench: &'a Bench, series: &[&'static str]) -> Result<Vec<Self>> {
+        bench.prepare("signing-key", &[])?;
+        (0..series.len())
+            .into_par_iter()
+            .map(|at| Self::prepare(bench, series[at], series[(at + 1) % series.len()]))
+            .collect()
+    }
+
+    fn prepare(bench: &'a Bench, series: &'static str, other_series: &'static str) -> Result<Self> {
+        for script in ["stock-root", "vendor-root", "rule-modules", "rdma-builds"] {
+            bench.prepare(script, &[&series])?;
+        }
+        bench.prepare("rdma-fixes", &[&series, &bench.modcheck])?;
+        let roots = bench.cache.join("roots");
+        let stock = Root { path: roots.join(series), stamp: format!("stock-{series}") };
+        let vendor = Root { path: roots.join(format!("{series}-vendor")), stamp: format!("vendor-{series}") };
+        Ok(Self { bench, series, other_series, release: stock.release()?, stock, vendor })
+    }
+
+    /// A path under `built/SERIES`.
+    pub fn built(&self, path: &str) -> PathBuf {
+        self.bench.cache.join("built").join(self.series).join(path)
+    }
+
+    pub fn modules_folder(&self, root: &Root) -> PathBuf {
+        root.path.join("lib/modules").join(&self.release)
+    }
+}
+
+pub fn script_path(name: &str) -> PathBuf {
+    Path::new(SUITE_FOLDER).join("scripts").join(name)
+}
+
+pub fn folder_name(parts: &[&str]) -> String {
+    let name = parts.join("-").replace(['=', ',', ' ', '/'], "-");
+    name.trim_end_matches('-').to_owned()
+}
+
+pub fn read_text(path: &Path) -> Result<String> {
+    fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+}

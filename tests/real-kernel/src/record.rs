@@ -1,0 +1,134 @@
+//! Rewrites `tests/recorded/SERIES`, which `cargo test` replays without QEMU. Only the kernel's
+//! answers go in, never modcheck's.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::case::{self, Intent, Trial};
+use crate::cases;
+use crate::kernel::{Kernel, SUITE_FOLDER, read_text};
+
+/// Parts of the names of the options that bear on the loader.
+const OPTIONS: [&str; 12] = [
+    "CONFIG_MODULE",
+    "MODVERSIONS",
+    "STRICT_MODULE_RWX",
+    "CONFIG_LIVEPATCH",
+    "LOCKDOWN",
+    "LOCK_DOWN",
+    "CONFIG_DEBUG_INFO_BTF",
+    "CONFIG_X86_64=",
+    "CONFIG_64BIT",
+    "CONFIG_SMP",
+    "CONFIG_PREEMPT",
+    "RANDSTRUCT",
+];
+
+pub fn write(kernel: &Kernel) -> Result<()> {
+    let mut trials = case::try_all(kernel, cases::all(kernel)?)?;
+    trials.retain(|trial| !trial.case.needs_debian_files);
+    let folder = Path::new(SUITE_FOLDER).join("../recorded").join(kernel.series);
+    if folder.exists() {
+        fs::remove_dir_all(&folder)?;
+    }
+
+    let mut modules = Modules::default();
+    let mut lines = String::new();
+    for trial in &trials {
+        trial.confirm_intent().with_context(|| trial.case.name.clone())?;
+        lines += &format!("{}\n", describe(trial, &folder, &mut modules)?);
+    }
+    put(&folder.join("outcomes.jsonl"), lines)?;
+    write_root(kernel, &folder.join("root"), &modules)?;
+    println!("recorded {} cases of {}", trials.len(), kernel.release);
+    Ok(())
+}
+
+/// The contents of each module stored so far, and its file.
+#[derive(Default)]
+struct Modules(Vec<(Vec<u8>, String)>);
+
+impl Modules {
+    /// Stores a module compressed, once however many cases use it, and returns its file.
+    fn store(&mut self, file: &Path, folder: &Path, label: &str) -> Result<String> {
+        let bytes = fs::read(file)?;
+        if let Some((_, stored)) = self.0.iter().find(|(known, _)| *known == bytes) {
+            return Ok(stored.clone());
+        }
+        let output = Command::new("xz").arg("--stdout").arg(file).output()?;
+        ensure!(output.status.success(), "xz failed on {}", file.display());
+        let stored = format!("modules/{}.xz", label.replace('/', "-"));
+        put(&folder.join(&stored), output.stdout)?;
+        self.0.push((bytes, stored.clone()));
+        Ok(stored)
+    }
+
+    fn mention(&self, symbol: &str) -> bool {
+        let name = format!("\0{symbol}\0");
+        let has_name = |bytes: &[u8]| bytes.windows(name.len()).any(|w| w == name.as_bytes());
+        self.0.iter().any(|(bytes, _)| has_name(bytes))
+    }
+}
+
+fn describe(trial: &Trial, folder: &Path, modules: &mut Modules) -> Result<Value> {
+    let mut loads = Vec::new();
+    for (index, (file, outcome)) in trial.loads.iter().enumerate() {
+        let label = format!("{}.{index}", trial.case.name);
+        loads.push(json!({
+            "stored": modules.store(file, folder, &label)?,
+            "file": file.file_name().and_then(|name| name.to_str()),
+            "verdict": trial.verdict(index),
+            "kernel_log": outcome.refusal(),
+            "unresolved": outcome.unresolved(),
+        }));
+    }
+    let code = match trial.case.intent {
+        Intent::Refused(code) => Some(code),
+        _ => None,
+    };
+    Ok(json!({
+        "case": trial.case.name,
+        "cmdline": trial.case.boot_parameters,
+        "code": code,
+        "loads": loads,
+    }))
+}
+
+/// A root with only the facts that the cases need.
+fn write_root(kernel: &Kernel, root: &Path, modules: &Modules) -> Result<()> {
+    let release = &kernel.release;
+    let stock = &kernel.stock.path;
+    let keep = |path: &str, wanted: &dyn Fn(&str) -> bool| -> Result<String> {
+        let text = read_text(&stock.join(path))?;
+        let lines: BTreeSet<&str> = text.split_inclusive('\n').filter(|l| wanted(l)).collect();
+        Ok(lines.into_iter().collect())
+    };
+
+    let config = format!("boot/config-{release}");
+    let options = keep(&config, &|line| OPTIONS.iter().any(|part| line.contains(part)))?;
+    put(&root.join(config), options)?;
+
+    let table = format!("usr/src/linux-headers-{release}/Module.symvers");
+    let is_needed = |line: &str| {
+        let columns: Vec<&str> = line.split('\t').collect();
+        columns[2] == "vmlinux" && (columns[1] == "module_layout" || modules.mention(columns[1]))
+    };
+    put(&root.join(&table), keep(&table, &is_needed)?)?;
+
+    let folder = root.join("lib/modules").join(release);
+    let in_tree = fs::read(kernel.built("rules/mc_in_tree.ko"))?;
+    put(&folder.join("kernel/mc_in_tree.ko"), in_tree)?;
+    put(&folder.join("modules.order"), "kernel/mc_in_tree.ko\n")?;
+    put(&folder.join("modules.dep"), "kernel/mc_in_tree.ko:\n")?;
+    put(&root.join("proc/sys/kernel/osrelease"), format!("{release}\n"))
+}
+
+fn put(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    fs::create_dir_all(path.parent().context("the path has no folder")?)?;
+    Ok(fs::write(path, contents)?)
+}

@@ -1,0 +1,100 @@
+//! Debian's stock kernels, none of them booted: each loads its own modules, and each image
+//! holds the exports of its `Module.symvers`.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use crate::check::{Check, same};
+use crate::kernel::{Bench, Root, read_text};
+use crate::modcheck::{self, Report};
+
+/// Suite, architecture, flavour, and whether modcheck claims to read the exports of its image.
+const KERNELS: [(&str, &str, &str, bool); 11] = [
+    ("bullseye", "amd64", "amd64", true),
+    ("bookworm", "amd64", "6.1", true),
+    ("bookworm", "amd64", "6.12", true),
+    ("sid", "amd64", "amd64", true),
+    ("bookworm", "i386", "686-pae", true),
+    ("bookworm", "arm64", "arm64", true),
+    ("sid", "arm64", "arm64", true),
+    ("bookworm", "armhf", "armmp", false),
+    ("bookworm", "ppc64el", "powerpc64le", true),
+    ("bookworm", "s390x", "s390x", false),
+    ("trixie", "riscv64", "riscv64", false),
+];
+
+type Comparison = fn(&Bench, &Root) -> Result<String>;
+
+pub fn checks(bench: &Bench) -> Vec<Check<'_>> {
+    let mut checks = Vec::new();
+    for (suite, arch, flavour, image_is_read) in KERNELS {
+        let mut comparisons: Vec<(&str, Comparison)> = vec![("modules", no_false_alarm)];
+        if image_is_read {
+            comparisons.push(("image", image_equals_table));
+        }
+        // Unpacked by the first check that needs it, so that a filter spares the downloads.
+        let root = Arc::new(OnceLock::new());
+        for (name, comparison) in comparisons {
+            let root = Arc::clone(&root);
+            checks.push(Check::new(format!("{suite}/{arch}/{flavour}/{name}"), move || {
+                let root = root.get_or_init(|| prepare(bench, suite, arch, flavour));
+                comparison(bench, root.as_ref().map_err(|error| anyhow!("{error:#}"))?)
+            }));
+        }
+    }
+    checks
+}
+
+fn prepare(bench: &Bench, suite: &str, arch: &str, flavour: &str) -> Result<Root> {
+    let (path, stamp) = if crate::SERIES.contains(&flavour) {
+        bench.prepare("stock-root", &[&flavour])?;
+        (format!("roots/{flavour}"), format!("stock-{flavour}"))
+    } else {
+        bench.prepare("sweep-root", &[&suite, &arch, &flavour])?;
+        (format!("sweep/{suite}-{arch}"), format!("sweep-{suite}-{arch}"))
+    };
+    let path = bench.cache.join(path);
+    Ok(Root { path, stamp })
+}
+
+fn no_false_alarm(bench: &Bench, root: &Root) -> Result<String> {
+    let release = root.release()?;
+    let report = Report::of(modcheck::command(bench, "scan", &root.path).arg("--all"))?;
+    let alarms: Vec<String> = (report.results.iter())
+        .filter(|r| r.verdict != "loads" || r.findings.iter().any(|f| f.severity != "note"))
+        .map(|result| result.summary())
+        .collect();
+    let examples = alarms[..alarms.len().min(5)].join("\n");
+    ensure!(alarms.is_empty(), "{} false alarms:\n{examples}", alarms.len());
+
+    let listed = read_text(&root.path.join(format!("lib/modules/{release}/modules.dep")))?;
+    same("modules judged", listed.lines().count(), report.results.len())?;
+    same("exit status", 0, report.status)?;
+    Ok(format!("{release}, {} modules", report.results.len()))
+}
+
+fn image_equals_table(bench: &Bench, root: &Root) -> Result<String> {
+    let release = root.release()?;
+    let table = (root.path).join(format!("usr/src/linux-headers-{release}/Module.symvers"));
+    let mut diff = Command::new(&bench.modcheck);
+    let output = diff.arg("diff").arg(image(root, &release)?).arg(&table).output()?;
+    let text = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
+    let start: Vec<&str> = text.lines().take(10).collect();
+    ensure!(output.status.success(), "{}", start.join("\n"));
+    let exports = read_text(&table)?.matches("\tvmlinux\t").count();
+    Ok(format!("{release}, {exports} exports"))
+}
+
+fn image(root: &Root, release: &str) -> Result<PathBuf> {
+    let places = [
+        format!("lib/modules/{release}/vmlinuz"),
+        format!("boot/vmlinuz-{release}"),
+        format!("boot/vmlinux-{release}"),
+    ];
+    let mut paths = places.iter().map(|place| root.path.join(place));
+    paths.find(|path| fs::symlink_metadata(path).is_ok_and(|file| file.is_file())).context("the root has no image")
+}

@@ -3,6 +3,7 @@
 pub mod arch;
 pub mod command;
 pub mod error;
+pub mod evidence;
 pub mod export;
 pub mod finding;
 pub mod image;
@@ -11,6 +12,7 @@ pub mod release;
 pub mod report;
 pub mod signature;
 pub mod symbol_table;
+pub mod types;
 
 /// A symbol's or module's name. Most fit inline, which matters over 4,000 modules.
 pub type Name = compact_str::CompactString;

@@ -1,0 +1,69 @@
+//! DWARF: the types and file names of a module that has not been stripped.
+
+mod sections;
+mod structs;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use gimli::{AttributeValue, Reader as _, UnitRef};
+
+use self::sections::{Reader, Section};
+use super::sections::Elf;
+use crate::model::Name;
+use crate::model::error::ParseError;
+use crate::model::types::Layouts;
+
+/// The wanted structures that a module was compiled with. None without DWARF.
+pub fn layouts(module: &[u8], wanted: &dyn Fn(&str) -> bool) -> Result<Layouts, ParseError> {
+    let mut layouts = Layouts::default();
+    each_unit(module, |unit| structs::collect(unit, wanted, &mut layouts))?;
+    Ok(layouts)
+}
+
+/// The headers that gave a module a type or some code, sorted, as paths on the machine that built it.
+pub fn header_paths(module: &[u8]) -> Result<Vec<String>, ParseError> {
+    let mut paths = BTreeSet::new();
+    each_unit(module, |unit| {
+        let Some(header) = unit.line_program.as_ref().map(|program| program.header()) else { return Ok(()) };
+        let working_folder =
+            unit.comp_dir.as_ref().map(|folder| folder.to_string_lossy()).transpose().map_err(damaged)?;
+        for file in header.file_names() {
+            let name = text(unit, file.path_name())?;
+            if name.ends_with(".h") {
+                // The first folder is the working one itself.
+                let folder = file.directory(header).filter(|_| file.directory_index() != 0);
+                let folder = folder.map(|folder| text(unit, folder)).transpose()?.unwrap_or_default();
+                let path = PathBuf::from_iter([working_folder.as_deref().unwrap_or(""), &folder, &name]);
+                paths.insert(path.components().collect::<PathBuf>().to_string_lossy().into_owned());
+            }
+        }
+        Ok(())
+    })?;
+    Ok(paths.into_iter().collect())
+}
+
+fn each_unit(
+    module: &[u8],
+    mut visit: impl FnMut(UnitRef<'_, Reader<'_>>) -> Result<(), ParseError>,
+) -> Result<(), ParseError> {
+    let elf = Elf::parse(module)?;
+    let sections = sections::load(&elf)?;
+    let dwarf = sections.borrow(Section::reader);
+    let mut headers = dwarf.units();
+    while let Some(header) = headers.next().map_err(damaged)? {
+        visit(dwarf.unit(header).map_err(damaged)?.unit_ref(&dwarf))?;
+    }
+    Ok(())
+}
+
+fn text<'a>(unit: UnitRef<'_, Reader<'a>>, value: AttributeValue<Reader<'a>>) -> Result<Name, ParseError> {
+    Ok(unit.attr_string(value).map_err(damaged)?.to_string_lossy().map_err(damaged)?.into())
+}
+
+fn damaged(reason: impl Display) -> ParseError {
+    ParseError::new(format!("unreadable DWARF: {reason}"))
+}

@@ -1,0 +1,172 @@
+//! The `WARN` and `BUG` calls in a module's `__bug_table`, and those in a header.
+
+use std::ops::RangeInclusive;
+
+use super::sections::{Elf, Relocation, c_string};
+use crate::model::evidence::WarnSite;
+
+const TABLE: &str = "__bug_table";
+
+/// The distinct sites, sorted. There are none without `CONFIG_DEBUG_BUGVERBOSE`.
+///
+/// The size of an entry varies with architecture and release, but in all of them the line follows the file. So each
+/// relocation that leads to the name of a source file is one site.
+pub fn read(module: &[u8]) -> Vec<WarnSite> {
+    let Ok(elf) = Elf::parse(module) else { return Vec::new() };
+    let table = elf.section(TABLE).unwrap_or_default();
+    let relocations = elf.relocations(TABLE);
+    let mut sites: Vec<_> = (0..relocations.count()).filter_map(|at| site(&elf, table, relocations.get(at))).collect();
+    sites.sort();
+    sites.dedup();
+    sites
+}
+
+fn site(elf: &Elf<'_>, table: &[u8], relocation: Relocation) -> Option<WarnSite> {
+    let width = match (elf.arch.machine, relocation.kind) {
+        // Whole pointers on x86-64, arm64, ppc64, s390x, RISC-V and LoongArch.
+        (62, 1) | (183, 257) | (21, 38) | (22, 22) | (243 | 258, 2) => 8,
+        _ => 4,
+    };
+    let field = usize::try_from(relocation.offset).ok()?;
+    let addend = relocation.addend.or_else(|| elf.order.read(table, field, width))?;
+    let strings = elf.symbol_section(relocation.symbol)?;
+    let target = usize::try_from(elf.symbol_value(relocation.symbol)?.wrapping_add(addend)).ok()?;
+    // Before 5.19 a distance was measured from the start of the entry, which puts the target four bytes late.
+    let starts_a_string = |at: &usize| *at == 0 || strings.get(at - 1) == Some(&0);
+    let start = [Some(target), target.checked_sub(4)].into_iter().flatten().find(starts_a_string).unwrap_or(target);
+    let text = str::from_utf8(c_string(strings, start, 4096)?).ok()?;
+    // CONFIG_DEBUG_BUGVERBOSE_DETAILED puts "[condition] " first.
+    let file = text.strip_prefix('[').and_then(|text| text.rsplit_once("] ")).map_or(text, |(_, file)| file);
+    let is_source = [".h", ".c", ".S", ".rs"].iter().any(|suffix| file.ends_with(suffix));
+    let line = elf.order.read(table, field.checked_add(width)?, 2)? as u32;
+    // A message that ends like a file's name is followed by the file's field, which is still zero.
+    (is_source && line != 0).then(|| WarnSite { file: file.to_owned(), line })
+}
+
+/// The lines of each `WARN` or `BUG` call in a header. A compiler records the first or the last of a call's lines.
+///
+/// Calls in a `#define` are left out, because they are recorded where the macro is used.
+pub fn header_lines(text: &str) -> Vec<RangeInclusive<u32>> {
+    let mut spans = Vec::new();
+    // For each open parenthesis, the first line of the call that it belongs to, if that is one of ours.
+    let mut open: Vec<Option<u32>> = Vec::new();
+    let (mut line, mut in_directive, mut call) = (1, false, None);
+    let mut rest = text;
+    while !rest.is_empty() {
+        let token;
+        (token, rest) = rest.split_at(token_length(rest));
+        match token {
+            "\n" => in_directive = false,
+            "#" => in_directive = true,
+            _ if in_directive || token.trim().is_empty() => {}
+            "(" => open.push(call.take()),
+            ")" => spans.extend(open.pop().flatten().map(|first| first..=line)),
+            _ => call = is_warning(token).then_some(line),
+        }
+        line += token.matches('\n').count() as u32;
+    }
+    spans
+}
+
+/// `WARN_ON_ONCE`, `VM_BUG_ON` and `dev_WARN`, but not the compile-time `BUILD_BUG_ON`.
+fn is_warning(token: &str) -> bool {
+    token.chars().all(is_word)
+        && token.split('_').any(|part| part == "WARN" || part == "BUG")
+        && !token.split('_').any(|part| part == "BUILD")
+}
+
+fn is_word(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || letter == '_'
+}
+
+/// The length of the comment, literal, word, continued line end or single character that starts the text.
+fn token_length(text: &str) -> usize {
+    let length = match text.as_bytes() {
+        [b'/', b'*', ..] => text[2..].find("*/").map(|at| at + 4),
+        [b'/', b'/', ..] => text.find('\n'),
+        [b'\\', ..] => {
+            let after = text[1..].trim_start_matches([' ', '\t', '\r']);
+            Some(after.strip_prefix('\n').map_or(1, |next_line| text.len() - next_line.len()))
+        }
+        [quote @ (b'"' | b'\''), inside @ ..] => {
+            let mut escaped = false;
+            let end = inside.iter().position(|byte| {
+                let ends = !escaped && (byte == quote || *byte == b'\n');
+                escaped = (!escaped && *byte == b'\\') || (escaped && *byte == b'\r');
+                ends
+            });
+            end.map(|at| at + 1 + usize::from(inside[at] == *quote))
+        }
+        _ if text.starts_with(is_word) => text.find(|letter| !is_word(letter)),
+        _ => text.chars().next().map(char::len_utf8),
+    };
+    length.unwrap_or(text.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use object::write::{self, Object};
+    use object::{Architecture, BinaryFormat, Endianness, RelocationFlags, SectionKind, elf};
+
+    use super::*;
+
+    const STRINGS: &[u8] = b"main.c\0include/rdma/verbs.h\0bad file %s.c\0[a[1] > 2] include/rdma/verbs.h\0";
+    const FILE: i64 = 7;
+    const FORMAT: i64 = 28;
+    const DETAILED_FILE: i64 = 42;
+
+    /// A stand-in with one entry: an address, these strings, and the line 3510.
+    fn module(
+        arch: Architecture,
+        order: Endianness,
+        r_type: elf::RelocationType,
+        width: usize,
+        strings: &[i64],
+    ) -> Vec<u8> {
+        let mut object = Object::new(BinaryFormat::Elf, arch, order);
+        let mut section = |name: &str, bytes: &[u8]| {
+            let id = object.add_section(Vec::new(), name.into(), SectionKind::Data);
+            object.append_section_data(id, bytes, 1);
+            (id, object.section_symbol(id))
+        };
+        let line = if order == Endianness::Big { 3510u16.to_be_bytes() } else { 3510u16.to_le_bytes() };
+        let (table, _) = section(TABLE, &[&vec![0; width * (1 + strings.len())][..], &line, &[1, 1]].concat());
+        let ((_, code), (_, text)) = (section(".text", b"\x0f\x0b\0"), section(".rodata.str1.1", STRINGS));
+        let targets = [(code, 0)].into_iter().chain(strings.iter().map(|addend| (text, *addend)));
+        for ((symbol, addend), offset) in targets.zip((0..).step_by(width)) {
+            let flags = RelocationFlags::Elf { r_type };
+            object.add_relocation(table, write::Relocation { offset, symbol, addend, flags }).unwrap();
+        }
+        object.write().unwrap()
+    }
+
+    #[test]
+    fn every_layout_of_an_entry_gives_its_file_and_line() {
+        use {Architecture::*, Endianness::*};
+        let x86 = |strings: &[i64]| module(X86_64, Little, elf::R_X86_64_PC32, 4, strings);
+        let modules = [
+            x86(&[FILE]),
+            x86(&[FILE + 4]),
+            x86(&[FORMAT, FILE]),
+            x86(&[FORMAT, DETAILED_FILE]),
+            module(I386, Little, elf::R_386_32, 4, &[FILE]),
+            module(Aarch64, Little, elf::R_AARCH64_PREL32, 4, &[FILE]),
+            module(PowerPc64, Little, elf::R_PPC64_ADDR64, 8, &[FILE]),
+            module(S390x, Big, elf::R_390_PC32, 4, &[FILE + 4]),
+        ];
+        for (index, module) in modules.iter().enumerate() {
+            assert_eq!(read(module), [WarnSite { file: "include/rdma/verbs.h".into(), line: 3510 }], "{index}");
+        }
+        assert_eq!(read(&x86(&[])), []);
+    }
+
+    #[test]
+    fn calls_in_a_header_span_their_lines() {
+        let header = "/* WARN_ON(1)\n */ #define CHECK(x) \\\n WARN_ON(x)\n\
+            if (WARN_ONCE(f(x), \"\\\" ) BUG()\", ')',\n  y)) // it's BUG()\n\
+            BUILD_BUG_ON(1); DEBUG(1); f(WARN_LEVEL, (1)); é\n#ifdef X\n VM_BUG_ON (x); BUG();\n#endif";
+        for text in [header.to_owned(), format!("\u{feff}{}", header.replace('\n', "\r\n"))] {
+            assert_eq!(header_lines(&text), [4..=5, 8..=8, 8..=8]);
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! Traces that headers leave in a compiled module.
+
+use serde::{Deserialize, Serialize};
+
+/// Where a `WARN` or `BUG` that was compiled into a module is written.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct WarnSite {
+    /// The path as the compiler saw it, on the machine that built the module.
+    pub file: String,
+    pub line: u32,
+}

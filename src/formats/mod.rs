@@ -8,3 +8,6 @@ pub mod kbuild_cmd;
 mod sections;
 pub mod signature;
 pub mod warn_sites;
+mod archive;
+pub mod initramfs;
+pub mod package;

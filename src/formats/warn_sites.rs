@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::sections::{Elf, Relocation, c_string};
+use crate::model::Set;
 use crate::model::evidence::WarnSite;
 
 const TABLE: &str = "__bug_table";
@@ -45,33 +46,39 @@ fn site(elf: &Elf<'_>, table: &[u8], relocation: Relocation) -> Option<WarnSite>
 
 /// The lines of each `WARN` or `BUG` call in a header. A compiler records the first or the last of a call's lines.
 ///
-/// Calls in a `#define` are left out, because they are recorded where the macro is used.
+/// A call in a `#define` is recorded where the macro is used, so those uses are given in its place.
 pub fn header_lines(text: &str) -> Vec<RangeInclusive<u32>> {
     let mut spans = Vec::new();
     // For each open parenthesis, the first line of the call that it belongs to, if that is one of ours.
     let mut open: Vec<Option<u32>> = Vec::new();
     let (mut line, mut in_directive, mut call) = (1, false, None);
+    // The macros of this header that warn, the one being defined, and the last token that was not space.
+    let (mut wrappers, mut defining, mut previous) = (Set::default(), None, "");
     let mut rest = text;
     while !rest.is_empty() {
         let token;
         (token, rest) = rest.split_at(token_length(rest));
+        let warns = is_warning(token) || wrappers.contains(token);
         match token {
-            "\n" => in_directive = false,
+            "\n" => (in_directive, defining) = (false, None),
             "#" => in_directive = true,
-            _ if in_directive || token.trim().is_empty() => {}
+            _ if token.trim().is_empty() => continue,
+            _ if in_directive && previous == "define" => defining = Some(token),
+            _ if in_directive => wrappers.extend(defining.filter(|_| warns)),
             "(" => open.push(call.take()),
             ")" => spans.extend(open.pop().flatten().map(|first| first..=line)),
-            _ => call = is_warning(token).then_some(line),
+            _ => call = warns.then_some(line),
         }
+        previous = token;
         line += token.matches('\n').count() as u32;
     }
     spans
 }
 
-/// `WARN_ON_ONCE`, `VM_BUG_ON` and `dev_WARN`, but not the compile-time `BUILD_BUG_ON`.
+/// `WARN_ON_ONCE`, `VM_BUG_ON`, `dev_WARN` and `ASSERT_RTNL`, but not the compile-time `BUILD_BUG_ON`.
 fn is_warning(token: &str) -> bool {
     token.chars().all(is_word)
-        && token.split('_').any(|part| part == "WARN" || part == "BUG")
+        && token.split('_').any(|part| ["WARN", "BUG", "ASSERT"].contains(&part))
         && !token.split('_').any(|part| part == "BUILD")
 }
 
@@ -164,9 +171,9 @@ mod tests {
     fn calls_in_a_header_span_their_lines() {
         let header = "/* WARN_ON(1)\n */ #define CHECK(x) \\\n WARN_ON(x)\n\
             if (WARN_ONCE(f(x), \"\\\" ) BUG()\", ')',\n  y)) // it's BUG()\n\
-            BUILD_BUG_ON(1); DEBUG(1); f(WARN_LEVEL, (1)); é\n#ifdef X\n VM_BUG_ON (x); BUG();\n#endif";
+            BUILD_BUG_ON(1); DEBUG(1); f(WARN_LEVEL, (1)); é\n#ifdef X\n VM_BUG_ON (x); BUG();\n#endif\nCHECK(1);";
         for text in [header.to_owned(), format!("\u{feff}{}", header.replace('\n', "\r\n"))] {
-            assert_eq!(header_lines(&text), [4..=5, 8..=8, 8..=8]);
+            assert_eq!(header_lines(&text), [4..=5, 8..=8, 8..=8, 10..=10]);
         }
     }
 }

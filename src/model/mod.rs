@@ -8,6 +8,7 @@ pub mod export;
 pub mod finding;
 pub mod image;
 pub mod module;
+pub mod package;
 pub mod release;
 pub mod report;
 pub mod signature;

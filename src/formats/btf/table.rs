@@ -140,6 +140,8 @@ pub struct Table<'a> {
     pub strings: &'a [u8],
     pub order: ByteOrder,
     starts: Vec<u32>,
+    /// The positions of the named structures, which are a tenth of all types.
+    structures: Vec<u32>,
 }
 
 impl<'a> Table<'a> {
@@ -158,6 +160,9 @@ impl<'a> Table<'a> {
         while at < table.types.len() {
             let found = Type::read(&table.types[at..], order).filter(|_| table.starts.len() < LARGEST_ID as usize);
             let found = found.ok_or_else(|| BtfRejection::invalid("a type is cut short, or of an unknown kind"))?;
+            if found.kind == Kind::Struct && found.name != 0 {
+                table.structures.push(table.count());
+            }
             table.starts.push(at as u32);
             at += 12 + found.extra.len();
         }
@@ -168,7 +173,7 @@ impl<'a> Table<'a> {
         let field = |at| order.u32(bytes, at).map(|value| value as usize);
         let (header, body) = bytes.split_at_checked(field(4).filter(|length| *length >= HEADER)?)?;
         let part = |at| body.get(field(at)?..)?.get(..field(at + 4)?);
-        Some(Table { header, body, types: part(8)?, strings: part(16)?, order, starts: Vec::new() })
+        Some(Table { header, body, types: part(8)?, strings: part(16)?, order, starts: Vec::new(), structures: Vec::new() })
     }
 
     pub fn count(&self) -> u32 {
@@ -181,6 +186,10 @@ impl<'a> Table<'a> {
 
     pub fn iter(&self) -> impl Iterator<Item = Type<'a>> {
         (0..self.count()).filter_map(|index| self.nth(index))
+    }
+
+    pub fn named_structures(&self) -> impl Iterator<Item = Type<'a>> {
+        self.structures.iter().filter_map(|index| self.nth(*index))
     }
 
     /// A name of a table that continues no other.

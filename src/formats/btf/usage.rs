@@ -1,6 +1,6 @@
 //! The structures that a module was compiled with, as far as its BTF proves.
 
-use super::table::{Kind, Table, Type, Types};
+use super::table::{Kind, Member, Table, Type, Types};
 use crate::model::error::ParseError;
 use crate::model::types::{Layout, Layouts};
 use crate::model::{Name, Set};
@@ -19,7 +19,7 @@ pub fn layouts(
     }
     let mut budget = MOST_MEMBERS;
     let mut layouts = Layouts::default();
-    for found in types.own.iter() {
+    for found in types.own.named_structures() {
         if let Some(name) = struct_name(types, found).filter(|name| wanted(name)) {
             layouts.insert(name, layout(types, found, &mut budget)?);
         }
@@ -46,7 +46,7 @@ fn is_coherent(types: Types<'_>, found: Type<'_>) -> bool {
         DataSection | DeclarationTag => true,
         _ => !matches!(target.kind, Function | Variable | DataSection | DeclarationTag),
     };
-    let has_room = |member: super::table::Member| match types.resolve(member.id) {
+    let has_room = |member: Member| match types.resolve(member.id) {
         Some((_, inner)) if inner.kind.has_members() => {
             u64::from(member.bit_offset / 8) + u64::from(inner.value) <= found.value.into() && !member.is_bit_field
         }
@@ -68,7 +68,7 @@ fn redefines_any(own: &Layouts, kernel: Types<'_>, budget: &mut usize) -> Result
         return Ok(false);
     }
     let (mut conflicting, mut agreeing) = (Set::default(), Set::default());
-    for found in kernel.own.iter() {
+    for found in kernel.own.named_structures() {
         if let Some(name) = struct_name(kernel, found).filter(|name| own.contains(name)) {
             let theirs = layout(kernel, found, budget)?;
             let conflicts = own.named(name).all(|ours| ours.conflicts_with(&theirs));
@@ -84,15 +84,12 @@ fn redefines_any(own: &Layouts, kernel: Types<'_>, budget: &mut usize) -> Result
 fn reached_in_base<'a>(types: Types<'a>, wanted: &dyn Fn(&str) -> bool, trusts_pointers: bool) -> Vec<Type<'a>> {
     let mut seen = vec![false; types.first_own() as usize];
     let mut reached = Vec::new();
-    let mut pending: Vec<Type<'a>> = types.own.iter().collect();
-    let mut own_left = pending.len();
-    while let Some(from) = pending.pop() {
-        let is_own = pending.len() < own_left;
-        own_left = own_left.min(pending.len());
+    let mut pending: Vec<(Type<'a>, bool)> = types.own.iter().map(|own| (own, true)).collect();
+    while let Some((from, is_own)) = pending.pop() {
         let follows_all = trusts_pointers && (is_own || struct_name(types, from).is_none_or(wanted));
         let mut visit = |id: u32| {
             if seen.get_mut(id as usize).is_some_and(|seen| !std::mem::replace(seen, true)) {
-                pending.extend(types.get(id));
+                pending.extend(types.get(id).map(|found| (found, false)));
                 reached.extend(types.get(id));
             }
         };

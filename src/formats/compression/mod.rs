@@ -1,6 +1,7 @@
 //! Compressed files, recognised by their first bytes.
 
 mod blocks;
+mod streams;
 #[cfg(test)]
 pub(crate) mod tests;
 mod xz_index;
@@ -10,6 +11,7 @@ use std::io::{self, BufRead, Read};
 use liblzma::stream::Stream;
 
 use self::blocks::{Blocks, LZ4_MAGIC, LZOP_MAGIC};
+pub use self::streams::Streams;
 use crate::model::error::ParseError;
 
 /// How much is kept of data that has not declared its size. Anything larger is counted first, and then decoded again.
@@ -80,6 +82,11 @@ impl Codec {
         })
     }
 
+    /// A reader of all the streams of this codec that `bytes` begins with. Parallel compressors write several.
+    pub fn streams(self, bytes: &[u8]) -> io::Result<Streams<'_>> {
+        Streams::new(self, bytes)
+    }
+
     /// Decodes a whole file, unless it would come to more than `limit` bytes.
     pub fn decode(self, bytes: &[u8], limit: u64) -> Result<Vec<u8>, DecodeError> {
         self.decode_holding(bytes, HELD_ON_TRUST, limit)
@@ -94,7 +101,7 @@ impl Codec {
         let held = on_trust.max(declared).min(limit);
         match self.collect(bytes, declared, held) {
             Err(DecodeError::TooLarge(_)) if held < limit => {
-                let size = self.each_stream(bytes, limit, |stream| io::copy(stream, &mut io::sink()))?;
+                let size = self.drain(bytes, limit, |stream| io::copy(stream, &mut io::sink()))?;
                 self.collect(bytes, size, limit)
             }
             outcome => outcome,
@@ -104,31 +111,22 @@ impl Codec {
     fn collect(self, bytes: &[u8], expected: u64, limit: u64) -> Result<Vec<u8>, DecodeError> {
         let mut decoded = Vec::new();
         decoded.try_reserve_exact(expected as usize).map_err(|_| DecodeError::OutOfMemory)?;
-        self.each_stream(bytes, limit, |stream| stream.read_to_end(&mut decoded).map(|count| count as u64))?;
+        self.drain(bytes, limit, |stream| stream.read_to_end(&mut decoded).map(|count| count as u64))?;
         Ok(decoded)
     }
 
-    /// Hands each stream to `drain`, and adds up its counts. Parallel compressors write several streams in a row.
-    fn each_stream(
+    /// Hands the decoded data to `drain`, which counts it.
+    fn drain(
         self,
-        mut bytes: &[u8],
+        bytes: &[u8],
         limit: u64,
-        mut drain: impl FnMut(&mut dyn Read) -> io::Result<u64>,
+        drain: impl FnOnce(&mut dyn Read) -> io::Result<u64>,
     ) -> Result<u64, DecodeError> {
-        let mut total = 0;
-        loop {
-            let drained = self.reader(&mut bytes).and_then(|stream| drain(&mut stream.take(limit + 1 - total)));
-            total += drained.map_err(|error| match error.kind() {
-                io::ErrorKind::OutOfMemory => DecodeError::OutOfMemory,
-                _ => DecodeError::Damaged(self, error),
-            })?;
-            if total > limit {
-                return Err(DecodeError::TooLarge(limit));
-            }
-            // Four bytes are a kernel's size, even when they look like a stream.
-            if bytes.len() <= 4 || Codec::detect_any(bytes) != Some(self) {
-                return Ok(total);
-            }
+        match self.streams(bytes).and_then(|streams| drain(&mut streams.take(limit.saturating_add(1)))) {
+            Ok(size) if size > limit => Err(DecodeError::TooLarge(limit)),
+            Ok(size) => Ok(size),
+            Err(error) if error.kind() == io::ErrorKind::OutOfMemory => Err(DecodeError::OutOfMemory),
+            Err(error) => Err(DecodeError::Damaged(self, error)),
         }
     }
 

@@ -1,0 +1,182 @@
+//! Keeps the wanted members of cpio and tar archives as they stream past.
+
+pub mod cpio;
+pub mod tar;
+#[cfg(test)]
+pub mod testing;
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+
+use crate::model::error::ParseError;
+use crate::model::package::{Content, Member};
+use crate::model::{Map, Set};
+
+const LARGEST_MEMBER: u64 = 2 << 30;
+/// The most that the wanted members may come to, and all members. A kernel's debug package unpacks to about 6 GiB.
+const MOST_KEPT: u64 = 4 << 30;
+const MOST_READ: u64 = 16 << 30;
+pub const MOST_MEMBERS: u64 = 1_000_000;
+const LONGEST_PATH: u64 = 4096;
+
+/// What the names of one file have in common.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum FileId {
+    Path(String),
+    /// The number of the archive, the device's two numbers and the inode.
+    Inode([u32; 4]),
+}
+
+enum Kept {
+    File(FileId),
+    Link(String),
+}
+
+pub struct Collector<'a> {
+    wanted: &'a dyn Fn(&str) -> bool,
+    /// Files that have a wanted name, which need not be the one that their contents are stored under.
+    needed: Set<FileId>,
+    contents: Map<FileId, Vec<u8>>,
+    members: BTreeMap<String, Kept>,
+    archives: u32,
+    entries: u64,
+    read: u64,
+    kept: u64,
+}
+
+/// Runs `walk` over some archives, and gives their wanted members by path. Of two with one path the later counts.
+pub fn collect(
+    wanted: &dyn Fn(&str) -> bool,
+    walk: impl Fn(&mut Collector<'_>) -> io::Result<()>,
+) -> Result<Vec<Member>, ParseError> {
+    let run = || {
+        let mut collector = Collector::new(wanted, Set::default());
+        walk(&mut collector)?;
+        // A hard link may come after the contents, which were then passed over.
+        if collector.needed.iter().any(|id| !collector.contents.contains_key(id)) {
+            collector = Collector::new(wanted, collector.needed);
+            walk(&mut collector)?;
+        }
+        collector.finish()
+    };
+    run().map_err(explain)
+}
+
+fn explain(error: io::Error) -> ParseError {
+    match error.kind() {
+        io::ErrorKind::UnexpectedEof => ParseError::new("the archive is cut short"),
+        _ => ParseError::new(format!("the archive cannot be read: {error}")),
+    }
+}
+
+impl<'a> Collector<'a> {
+    fn new(wanted: &'a dyn Fn(&str) -> bool, needed: Set<FileId>) -> Collector<'a> {
+        let (contents, members) = Default::default();
+        Collector { wanted, needed, contents, members, archives: 0, entries: 0, read: 0, kept: 0 }
+    }
+
+    /// Counts an entry of any kind against the limits, before its data is read.
+    fn admit(&mut self, size: u64) -> io::Result<()> {
+        self.entries += 1;
+        if self.entries > MOST_MEMBERS {
+            return Err(io::Error::other(format!("it has more than the limit of {MOST_MEMBERS} members")));
+        }
+        self.read = self.read.saturating_add(size);
+        within(self.read, MOST_READ, "it unpacks to")
+    }
+
+    fn reserve(&mut self, size: u64) -> io::Result<Vec<u8>> {
+        within(size, LARGEST_MEMBER, "one member has")?;
+        self.kept += size;
+        within(self.kept, MOST_KEPT, "the members to read come to")?;
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(size as usize)?;
+        Ok(bytes)
+    }
+
+    /// Notes one name of a file.
+    fn name(&mut self, path: String, id: &FileId) {
+        if (self.wanted)(&path) {
+            self.needed.insert(id.clone());
+            self.members.insert(path, Kept::File(id.clone()));
+        }
+    }
+
+    /// Reads a file's contents, if any of its names so far is wanted.
+    fn contents(&mut self, id: FileId, size: u64, data: &mut dyn Read) -> io::Result<()> {
+        if self.needed.contains(&id) {
+            let mut bytes = self.reserve(size)?;
+            if data.read_to_end(&mut bytes)? as u64 != size {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            self.contents.insert(id, bytes);
+        }
+        Ok(())
+    }
+
+    fn link(&mut self, path: String, target: &[u8]) {
+        if (self.wanted)(&path) {
+            self.members.insert(path, Kept::Link(String::from_utf8_lossy(target).into_owned()));
+        }
+    }
+
+    fn finish(mut self) -> io::Result<Vec<Member>> {
+        let mut members: Vec<Member> = Vec::new();
+        let mut first_names: Map<FileId, usize> = Map::default();
+        for (path, kept) in std::mem::take(&mut self.members) {
+            let content = match kept {
+                Kept::Link(target) => Content::Link(target),
+                Kept::File(id) => Content::File(match first_names.get(&id).map(|at| &members[*at].content) {
+                    Some(Content::File(bytes)) => {
+                        let mut copy = self.reserve(bytes.len() as u64)?;
+                        copy.extend(bytes);
+                        copy
+                    }
+                    _ => {
+                        // No name of an empty cpio file has contents.
+                        let empty = matches!(id, FileId::Inode(_)).then(Vec::new);
+                        let bytes = self.contents.remove(&id).or(empty);
+                        first_names.insert(id, members.len());
+                        bytes.ok_or_else(|| io::Error::other("a hard link leads to no file"))?
+                    }
+                }),
+            };
+            members.push(Member { path, content });
+        }
+        Ok(members)
+    }
+}
+
+fn within(size: u64, limit: u64, what: &str) -> io::Result<()> {
+    if size > limit {
+        Err(io::Error::other(format!("{what} more than the limit of {} GiB", limit >> 30)))
+    } else {
+        Ok(())
+    }
+}
+
+/// A member's name as an absolute path, which cannot climb above the root.
+fn normalise(name: &[u8]) -> io::Result<String> {
+    if name.len() as u64 > LONGEST_PATH {
+        return Err(io::Error::other("a member's name is longer than any path"));
+    }
+    let name = String::from_utf8_lossy(name);
+    let mut parts = Vec::new();
+    for part in name.split('/') {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()),
+            _ => parts.push(part),
+        }
+    }
+    Ok(format!("/{}", parts.join("/")))
+}
+
+/// Reads to the end, where a compressed stream has its checksum. Only padding is expected on the way.
+pub fn drain(stream: &mut dyn Read) -> io::Result<()> {
+    const MOST_PADDING: u64 = 16 << 20;
+    match io::copy(&mut stream.take(MOST_PADDING), &mut io::sink())? {
+        MOST_PADDING => Err(io::Error::other("it goes on after its last member")),
+        _ => Ok(()),
+    }
+}

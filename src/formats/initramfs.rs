@@ -1,0 +1,106 @@
+//! The initramfs: cpio archives one after the other, each compressed in its own way or not at all.
+
+use std::io::{self, BufRead, BufReader};
+
+use super::archive::{self, Collector, cpio};
+use super::compression::Codec;
+use crate::model::error::ParseError;
+use crate::model::package::Member;
+
+/// The members whose absolute paths are wanted, sorted. As at boot, a later archive overwrites an earlier one.
+pub fn members(bytes: &[u8], wanted: &dyn Fn(&str) -> bool) -> Result<Vec<Member>, ParseError> {
+    let bytes = without_boot_configuration(bytes);
+    if bytes.iter().all(|byte| *byte == 0) {
+        return Err(ParseError::new("the initramfs is empty"));
+    }
+    archive::collect(wanted, |collector| {
+        let mut rest = bytes;
+        while skip_padding(&mut rest)? {
+            match Codec::detect_any(rest) {
+                None => walk(&mut rest, collector)?,
+                Some(codec) => {
+                    let mut decoded = BufReader::with_capacity(1 << 16, codec.streams(rest)?);
+                    while skip_padding(&mut decoded)? {
+                        walk(&mut decoded, collector)?;
+                    }
+                    rest = decoded.get_ref().rest();
+                }
+            }
+        }
+        Ok(())
+    })
+}
+
+fn walk(stream: &mut impl BufRead, collector: &mut Collector<'_>) -> io::Result<()> {
+    cpio::walk(stream, &mut |_| None, collector)
+}
+
+/// `bootconfig` appends its text, the text's size, a checksum and a marker.
+fn without_boot_configuration(bytes: &[u8]) -> &[u8] {
+    let strip = || {
+        let (rest, footer) = bytes.strip_suffix(b"#BOOTCONFIG\n")?.split_last_chunk::<8>()?;
+        rest.get(..rest.len().checked_sub(u32::from_le_bytes(*footer.first_chunk()?) as usize)?)
+    };
+    strip().unwrap_or(bytes)
+}
+
+/// Passes over zeros, and tells whether anything follows them.
+fn skip_padding(stream: &mut impl BufRead) -> io::Result<bool> {
+    const MOST_PADDING: usize = 16 << 20;
+    let mut skipped = 0;
+    while skipped <= MOST_PADDING {
+        let ahead = stream.fill_buf()?;
+        let zeros = ahead.iter().take_while(|byte| **byte == 0).count();
+        if zeros == 0 {
+            return Ok(!ahead.is_empty());
+        }
+        stream.consume(zeros);
+        skipped += zeros;
+    }
+    Err(io::Error::other("it has over 16 MiB of zeros where an archive should begin"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::formats::archive::testing::{FILE, LINK, cpio, file, is_module, link};
+    use crate::formats::compression::tests::{CODECS, encode};
+
+    #[test]
+    fn later_archives_add_to_earlier_ones_in_every_codec() {
+        let early = cpio(&[("kernel/microcode.bin", FILE, 0, "x"), ("lib/a.ko", FILE, 0, "old")]);
+        let main = cpio(&[("./lib//a.ko", FILE, 0, "new"), ("lib/l.ko", LINK, 0, "../a.ko")]);
+        let (second, last) = (cpio(&[("../../b.ko", FILE, 0, "b")]), cpio(&[("lib/x/../c.ko", FILE, 0, "")]));
+        let expected =
+            [file("/b.ko", "b"), file("/lib/a.ko", "new"), file("/lib/c.ko", ""), link("/lib/l.ko", "../a.ko")];
+        for codec in CODECS {
+            let packed = encode(codec, &[&main[..], &[0; 512], &second].concat());
+            let parts =
+                [&early[..], &[0; 300], &packed, &[0; 4], &encode(Codec::Gzip, &last), b"a=1\0\x04\0\0\0sum.#BOOTCONFIG\n"];
+            assert_eq!(members(&parts.concat(), &is_module).unwrap(), expected, "{codec}");
+        }
+    }
+
+    #[test]
+    fn a_hard_link_has_the_contents_whichever_name_holds_them() {
+        let first = cpio(&[("a.ko", FILE, 1, ""), ("b.ko", FILE, 1, ""), ("other", FILE, 1, "last")]);
+        let second = cpio(&[("other", FILE, 1, "first"), ("c.ko", FILE, 1, ""), ("d.ko", FILE, 2, "")]);
+        let expected = [file("/a.ko", "last"), file("/b.ko", "last"), file("/c.ko", "first"), file("/d.ko", "")];
+        assert_eq!(members(&[first, second].concat(), &is_module).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_cut_archive_is_an_error() {
+        let plain = cpio(&[("a.ko", FILE, 0, "contents"), ("other", FILE, 0, "contents")]);
+        for bytes in [encode(Codec::Gzip, &plain), plain] {
+            assert!((0..bytes.len()).all(|cut| members(&bytes[..cut], &is_module).is_err()));
+        }
+    }
+
+    #[test]
+    fn a_huge_member_is_refused_by_its_header() {
+        let mut bytes = cpio(&[("a.ko", FILE, 0, "")]);
+        bytes[54..62].copy_from_slice(b"F0000000");
+        assert!(members(&bytes, &is_module).unwrap_err().message.ends_with("more than the limit of 2 GiB"));
+    }
+}

@@ -1,0 +1,127 @@
+//! An `.rpm`: a lead, two tables of tags and a cpio archive.
+
+use super::walk_payload;
+use crate::formats::archive::{self, cpio};
+use crate::formats::sections::ByteOrder;
+use crate::model::Map;
+use crate::model::error::ParseError;
+use crate::model::package::Package;
+
+pub const MAGIC: &[u8] = b"\xed\xab\xee\xdb";
+const LEAD: usize = 96;
+const BIG: ByteOrder = ByteOrder { big: true };
+
+pub const NAME: u32 = 1000;
+pub const VERSION: u32 = 1001;
+pub const RELEASE: u32 = 1002;
+pub const FILE_MODES: u32 = 1030;
+pub const FILE_FLAGS: u32 = 1037;
+pub const FILE_INODES: u32 = 1096;
+pub const FOLDER_INDEXES: u32 = 1116;
+pub const BASE_NAMES: u32 = 1117;
+pub const FOLDER_NAMES: u32 = 1118;
+pub const LONG_FILE_SIZES: u32 = 5008;
+
+pub fn read(bytes: &[u8], wanted: &dyn Fn(&str) -> bool) -> Result<Package, ParseError> {
+    let damaged = || ParseError::new("the package's header is damaged or cut short");
+    let (_signatures, end) = Header::parse(bytes, LEAD).ok_or_else(damaged)?;
+    let (header, end) = Header::parse(bytes, end.next_multiple_of(8)).ok_or_else(damaged)?;
+    let text = |tag| header.strings(tag).next().map(String::from_utf8_lossy).ok_or_else(damaged);
+    let (name, version) = (text(NAME)?.into_owned(), format!("{}-{}", text(VERSION)?, text(RELEASE)?));
+    let files = Files::new(&header);
+    let members = archive::collect(wanted, |collector| {
+        let mut names_left = files.names_by_inode();
+        let mut described = |number: u32| files.entry(number as usize, &mut names_left);
+        walk_payload(&bytes[end..], |stream| cpio::walk(stream, &mut described, collector))
+    })?;
+    Ok(Package { name, version, members })
+}
+
+struct Header<'a> {
+    index: &'a [u8],
+    store: &'a [u8],
+}
+
+impl<'a> Header<'a> {
+    /// The header at an offset, and where it ends.
+    fn parse(bytes: &'a [u8], at: usize) -> Option<(Header<'a>, usize)> {
+        let (start, rest) =
+            bytes.get(at..)?.split_at_checked(16).filter(|(start, _)| start.starts_with(b"\x8e\xad\xe8"))?;
+        let (index, rest) = rest.split_at_checked((BIG.u32(start, 8)? as usize).checked_mul(16)?)?;
+        let (store, rest) = rest.split_at_checked(BIG.u32(start, 12)? as usize)?;
+        Some((Header { index, store }, bytes.len() - rest.len()))
+    }
+
+    /// Where a tag's values begin, and their number.
+    fn values(&self, tag: u32) -> (&'a [u8], usize) {
+        let find = || {
+            let entry = self.index.chunks(16).find(|entry| BIG.u32(entry, 0) == Some(tag))?;
+            Some((self.store.get(BIG.u32(entry, 8)? as usize..)?, BIG.u32(entry, 12)? as usize))
+        };
+        find().map_or((&[], 0), |(bytes, count)| (bytes, count.min(archive::MOST_MEMBERS as usize)))
+    }
+
+    fn strings(&self, tag: u32) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let (bytes, count) = self.values(tag);
+        bytes.split(|byte| *byte == 0).take(count)
+    }
+
+    fn numbers(&self, tag: u32, width: usize) -> Vec<u64> {
+        let (bytes, count) = self.values(tag);
+        (0..count).map_while(|index| BIG.read(bytes, index * width, width)).collect()
+    }
+}
+
+/// The header's list of files. The payload relies on it in format 6, and wherever a file is over 4 GiB.
+struct Files<'a> {
+    names: Vec<&'a [u8]>,
+    folders: Vec<&'a [u8]>,
+    folder_indexes: Vec<u64>,
+    modes: Vec<u64>,
+    flags: Vec<u64>,
+    inodes: Vec<u64>,
+    sizes: Vec<u64>,
+}
+
+impl<'a> Files<'a> {
+    fn new(header: &Header<'a>) -> Files<'a> {
+        Files {
+            names: header.strings(BASE_NAMES).collect(),
+            folders: header.strings(FOLDER_NAMES).collect(),
+            folder_indexes: header.numbers(FOLDER_INDEXES, 4),
+            modes: header.numbers(FILE_MODES, 2),
+            flags: header.numbers(FILE_FLAGS, 4),
+            inodes: header.numbers(FILE_INODES, 4),
+            sizes: header.numbers(LONG_FILE_SIZES, 8),
+        }
+    }
+
+    /// How many names each file has in the payload, where ghosts do not appear.
+    fn names_by_inode(&self) -> Map<u64, u32> {
+        const GHOST: u64 = 1 << 6;
+        let mut counts = Map::default();
+        for (inode, _) in self.inodes.iter().zip(&self.flags).filter(|(_, flags)| *flags & GHOST == 0) {
+            *counts.entry(*inode).or_default() += 1;
+        }
+        counts
+    }
+
+    /// A file's contents come with the last of its names.
+    fn entry(&self, number: usize, names_left: &mut Map<u64, u32>) -> Option<cpio::Entry> {
+        let folder = self.folders.get(*self.folder_indexes.get(number)? as usize)?;
+        let (mode, inode) = (*self.modes.get(number)? as u32, *self.inodes.get(number)?);
+        let left = names_left.get_mut(&inode)?;
+        *left = left.checked_sub(1)?;
+        let has_data = match mode & cpio::KIND {
+            cpio::REGULAR => *left == 0,
+            kind => kind == cpio::SYMBOLIC_LINK,
+        };
+        let size = if has_data { *self.sizes.get(number)? } else { 0 };
+        Some(cpio::Entry {
+            name: [*folder, self.names.get(number)?].concat(),
+            mode,
+            size,
+            shared: Some([0, 0, inode as u32]),
+        })
+    }
+}

@@ -1,4 +1,7 @@
 //! Tells whether a Linux kernel module will load and work on a given kernel.
 
 pub mod formats;
+pub mod knowledge;
+pub mod loader;
 pub mod model;
+pub mod system;

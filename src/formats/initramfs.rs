@@ -75,8 +75,14 @@ mod tests {
             [file("/b.ko", "b"), file("/lib/a.ko", "new"), file("/lib/c.ko", ""), link("/lib/l.ko", "../a.ko")];
         for codec in CODECS {
             let packed = encode(codec, &[&main[..], &[0; 512], &second].concat());
-            let parts =
-                [&early[..], &[0; 300], &packed, &[0; 4], &encode(Codec::Gzip, &last), b"a=1\0\x04\0\0\0sum.#BOOTCONFIG\n"];
+            let parts = [
+                &early[..],
+                &[0; 300],
+                &packed,
+                &[0; 4],
+                &encode(Codec::Gzip, &last),
+                b"a=1\0\x04\0\0\0sum.#BOOTCONFIG\n",
+            ];
             assert_eq!(members(&parts.concat(), &is_module).unwrap(), expected, "{codec}");
         }
     }

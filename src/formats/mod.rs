@@ -1,13 +1,28 @@
 //! Bytes in, model out. Nothing here touches the disk.
 
+mod archive;
 pub mod btf;
 pub mod compression;
 pub mod dwarf;
 pub mod image;
+pub mod initramfs;
 pub mod kbuild_cmd;
+pub mod kmod;
+pub mod ko;
+pub mod package;
 mod sections;
 pub mod signature;
+pub mod symvers;
 pub mod warn_sites;
-mod archive;
-pub mod initramfs;
-pub mod package;
+
+use std::borrow::Cow;
+
+pub fn text(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// The build ID in a GNU note, in hexadecimal. A module's section and its copy in sysfs have the same form.
+pub fn build_id(note: &[u8]) -> Option<String> {
+    let id = note.get(12..)?.strip_prefix(b"GNU\0")?;
+    Some(id.iter().take(64).map(|byte| format!("{byte:02x}")).collect())
+}

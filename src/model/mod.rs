@@ -7,6 +7,8 @@ pub mod evidence;
 pub mod export;
 pub mod finding;
 pub mod image;
+pub mod kernel;
+pub mod kmod;
 pub mod module;
 pub mod package;
 pub mod release;

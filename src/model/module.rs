@@ -16,7 +16,7 @@ pub struct Module {
     pub arch: Option<Arch>,
     /// The ELF header's `e_flags`.
     pub elf_flags: u32,
-    /// The tags of `.modinfo` in order, without the parameters' descriptions.
+    /// The tags of `.modinfo` in order, without parameters, aliases and firmware.
     pub info: Vec<(Name, String)>,
     /// In the order of the symbol table, which is the order in which the kernel resolves them.
     pub imports: Vec<Import>,
@@ -68,6 +68,8 @@ pub enum Fault {
     ShortHeader {
         length: u64,
     },
+    /// Nothing in the file suggests that it was ever a module.
+    NotAModule,
     NotElf,
     NotRelocatable {
         kind: u16,
@@ -78,11 +80,13 @@ pub enum Fault {
         index: u32,
         count: u32,
     },
-    SectionNamesDamaged,
+    SectionNamesType {
+        kind: u32,
+    },
+    SectionNamesEmpty,
+    SectionNamesUnterminated,
     FirstSectionNotNull {
         kind: u32,
-        size: u64,
-        address: u64,
     },
     SectionOverflow {
         section: u32,
@@ -96,12 +100,17 @@ pub enum Fault {
         link: u32,
         count: u32,
     },
+    SymbolNamesType {
+        kind: u32,
+    },
     SeveralModinfos,
     NoSymbolTable,
     /// There is not exactly one `.gnu.linkonce.this_module`.
     ThisModuleCount {
         count: u32,
     },
+    ThisModuleEmpty,
+    ThisModuleNotAllocated,
     /// One extended version section without the other.
     ExtendedVersionsUnpaired,
     ExtendedVersionsShort,

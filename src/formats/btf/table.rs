@@ -173,7 +173,15 @@ impl<'a> Table<'a> {
         let field = |at| order.u32(bytes, at).map(|value| value as usize);
         let (header, body) = bytes.split_at_checked(field(4).filter(|length| *length >= HEADER)?)?;
         let part = |at| body.get(field(at)?..)?.get(..field(at + 4)?);
-        Some(Table { header, body, types: part(8)?, strings: part(16)?, order, starts: Vec::new(), structures: Vec::new() })
+        Some(Table {
+            header,
+            body,
+            types: part(8)?,
+            strings: part(16)?,
+            order,
+            starts: Vec::new(),
+            structures: Vec::new(),
+        })
     }
 
     pub fn count(&self) -> u32 {

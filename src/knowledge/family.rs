@@ -1,0 +1,151 @@
+//! Kernel families: where each keeps its files, and how its loader differs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use include_dir::{Dir, include_dir};
+use serde::Deserialize;
+
+use super::template::{Patterns, Template};
+use super::{embedded, parse_toml};
+use crate::model::kernel::Trait;
+use crate::model::release::{Release, ReleaseRange};
+
+static FOLDER: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/kernels");
+const UPSTREAM: &str = "upstream";
+
+static FAMILIES: LazyLock<BTreeMap<&str, Family>> = LazyLock::new(|| {
+    let parse = |(name, text)| (name, parse_toml(text).expect("a test reads every embedded family"));
+    embedded(&FOLDER).map(parse).collect()
+});
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Family {
+    pub title: String,
+    /// The family whose values hold where this one is silent. Upstream, if none is named.
+    extends: Option<String>,
+    /// Values of `ID` and `ID_LIKE` in os-release.
+    #[serde(default)]
+    os_ids: Vec<String>,
+    #[serde(default)]
+    releases: Patterns,
+    packaging: Option<Packaging>,
+    #[serde(default)]
+    files: BTreeMap<File, Vec<Template>>,
+    #[serde(default)]
+    commands: Commands,
+    #[serde(default)]
+    loader: BTreeMap<Trait, ReleaseRange>,
+}
+
+/// The convention by which a distribution names its module packages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Packaging {
+    Deb,
+    Rhel,
+    Suse,
+    Arch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum File {
+    /// The folder to build modules against.
+    Build,
+    Symvers,
+    Config,
+    Image,
+    Initramfs,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Commands {
+    pub install: Option<Vec<Template>>,
+    pub reinstall: Option<Vec<Template>>,
+    pub headers_package: Option<Template>,
+    pub modules_package: Option<Template>,
+    pub regenerate_initramfs: Option<Vec<Template>>,
+}
+
+impl Family {
+    /// The release decides, since a machine can run another distribution's kernel. The most exact pattern wins.
+    pub fn of(release: &str, os_ids: &[String]) -> &'static Family {
+        let exactness = |family: &Family| family.releases.matching(release).map(str::len).max();
+        let by_release =
+            FAMILIES.values().filter(|family| exactness(family).is_some()).max_by_key(|family| exactness(family));
+        let by_system = || os_ids.iter().find_map(|id| FAMILIES.values().find(|family| family.os_ids.contains(id)));
+        by_release.or_else(by_system).unwrap_or(&FAMILIES[UPSTREAM])
+    }
+
+    /// This family and those that it extends, nearest first.
+    fn lineage(&'static self) -> impl Iterator<Item = &'static Family> {
+        std::iter::successors(Some(self), |family| {
+            let parent = &FAMILIES[family.extends.as_deref().unwrap_or(UPSTREAM)];
+            (!std::ptr::eq(parent, *family)).then_some(parent)
+        })
+    }
+
+    pub fn traits(&'static self, release: &Release) -> BTreeSet<Trait> {
+        let holds = |wanted: &Trait| {
+            self.lineage().find_map(|family| family.loader.get(wanted)).is_some_and(|range| range.contains(release))
+        };
+        FAMILIES[UPSTREAM].loader.keys().copied().filter(holds).collect()
+    }
+
+    /// Where a file may be. The other families' places come last, for kernels with a release of their own making.
+    pub fn places(&'static self, file: File) -> Vec<&'static Template> {
+        let mut places: Vec<&Template> = Vec::new();
+        let families = [&FAMILIES[UPSTREAM]].into_iter().chain(self.lineage()).chain(FAMILIES.values());
+        for place in families.filter_map(|family| family.files.get(&file)).flatten() {
+            if !places.contains(&place) {
+                places.push(place);
+            }
+        }
+        places
+    }
+
+    pub fn packaging(&'static self) -> Option<Packaging> {
+        self.lineage().find_map(|family| family.packaging)
+    }
+
+    pub fn command<T>(&'static self, pick: impl Fn(&'static Commands) -> &'static Option<T>) -> Option<&'static T> {
+        self.lineage().find_map(|family| pick(&family.commands).as_ref())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::IntoEnumIterator;
+
+    use super::*;
+
+    #[test]
+    fn upstream_states_every_trait_and_every_family_reaches_it() {
+        assert_eq!(FAMILIES[UPSTREAM].loader.keys().copied().collect::<Vec<_>>(), Trait::iter().collect::<Vec<_>>());
+        for family in FAMILIES.values() {
+            assert_eq!(family.lineage().take(10).last().unwrap().title, "Linux");
+        }
+    }
+
+    #[test]
+    fn releases_choose_their_family() {
+        for (release, title) in [
+            ("6.1.0-47-amd64", "Debian"),
+            ("6.12.122+deb12-cloud-amd64", "Debian"),
+            ("6.8.0-136-generic", "Ubuntu"),
+            ("3.10.0-1160.el7.x86_64", "RHEL 7"),
+            ("6.5.0-1.el7.elrepo.x86_64", "RHEL"),
+            ("5.14.0-503.33.1.el9_5.x86_64", "RHEL 9"),
+            ("6.11.4-301.fc41.x86_64", "Fedora"),
+            ("6.4.0-150600.23.25-default", "SUSE"),
+            ("6.11.5-arch1-1", "Arch Linux"),
+            ("6.6.0", "Linux"),
+        ] {
+            assert_eq!(Family::of(release, &[]).title, title, "{release}");
+        }
+        assert_eq!(Family::of("6.6.0", &["pop".into(), "ubuntu".into(), "debian".into()]).title, "Ubuntu");
+    }
+}

@@ -1,0 +1,171 @@
+//! The record of a project whose modules are built against a provider, and of the settings that it takes.
+
+use semver::{Version, VersionReq};
+use serde::Deserialize;
+
+use super::template::{Patterns, Template};
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Project {
+    #[serde(skip)]
+    pub name: String,
+    pub title: String,
+    /// Where its settings were read.
+    pub source: String,
+    pub modules: Patterns,
+    /// What its modules are for, in their users' terms.
+    pub feature: Option<String>,
+    /// Providers whose modules come out of the same build, and so need no settings.
+    #[serde(default)]
+    pub built_with: Vec<String>,
+    #[serde(default)]
+    pub dkms: Vec<String>,
+    pub build: Option<Build>,
+    pub dummy: Option<Dummy>,
+    #[serde(default, rename = "recipe")]
+    pub recipes: Vec<Recipe>,
+    #[serde(default, rename = "trap")]
+    pub traps: Vec<Trap>,
+}
+
+/// How to build it from source. Without this it is an ordinary Kbuild folder.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Build {
+    /// Files, any of which marks the top of its source.
+    #[serde(default)]
+    pub recognise: Vec<String>,
+    pub version: Option<VersionInSource>,
+    /// Run at the top of its source. The word `{settings}` stands for the arguments for make, or for configure in a
+    /// command that runs that.
+    pub commands: Vec<Vec<Template>>,
+}
+
+/// The version is the first number after some text in a file.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct VersionInSource {
+    pub file: String,
+    pub after: String,
+}
+
+/// How to tell a build that does nothing, because its provider was not found.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Dummy {
+    pub without_import: String,
+    pub provider: String,
+    pub effect: String,
+}
+
+/// How some versions of the project are told to build against one provider.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Recipe {
+    pub provider: String,
+    pub versions: Option<Versions>,
+    pub checked: Checked,
+    /// It takes the general Kbuild settings.
+    #[serde(default)]
+    pub kbuild: bool,
+    /// Its build finds the provider by itself.
+    #[serde(default)]
+    pub detected: bool,
+    #[serde(default)]
+    pub make: Vec<Template>,
+    #[serde(default)]
+    pub configure: Vec<Template>,
+    #[serde(default)]
+    pub rpmbuild: Vec<Template>,
+    /// These settings cannot be combined with another provider's table, so the general ones serve for both.
+    #[serde(default)]
+    pub rejects_extra_symbols: bool,
+    /// If it cannot be built against the provider at all: the choices that remain.
+    #[serde(default)]
+    pub choices: Vec<String>,
+    #[serde(default)]
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Checked {
+    /// A module built with these settings was loaded and used.
+    Run,
+    /// They were only read from the project's build files.
+    Read,
+}
+
+/// A known way for a rebuild of some versions to go wrong.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Trap {
+    pub provider: String,
+    pub versions: Option<Versions>,
+    #[serde(default)]
+    pub dkms_only: bool,
+    pub text: String,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Versions(VersionReq);
+
+impl TryFrom<String> for Versions {
+    type Error = semver::Error;
+
+    fn try_from(text: String) -> Result<Versions, semver::Error> {
+        VersionReq::parse(&text).map(Versions)
+    }
+}
+
+impl std::fmt::Display for Versions {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(out)
+    }
+}
+
+/// Whether a range covers a version. No range covers all; an unknown version is in no range.
+pub fn covers(range: Option<&Versions>, version: Option<&Version>) -> bool {
+    range.is_none_or(|range| version.is_some_and(|version| range.0.matches(version)))
+}
+
+/// The first three numbers of a version, without what packagers add: `9.2.12-1ppa1` is 9.2.12.
+pub fn parse_version(text: &str) -> Option<Version> {
+    let numeric = text.trim_start_matches('v').split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
+    let mut numbers = numeric.split('.').map_while(|number| number.parse().ok());
+    Some(Version::new(numbers.next()?, numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)))
+}
+
+impl Project {
+    pub fn recipes_for<'a>(&'a self, provider: &str) -> impl Iterator<Item = &'a Recipe> {
+        self.recipes.iter().filter(move |recipe| recipe.provider == provider)
+    }
+
+    /// Every provider that the record mentions.
+    pub fn provider_names(&self) -> impl Iterator<Item = &str> {
+        let recipes = self.recipes.iter().map(|recipe| &recipe.provider);
+        let traps = self.traps.iter().map(|trap| &trap.provider);
+        recipes
+            .chain(traps)
+            .chain(self.dummy.iter().map(|dummy| &dummy.provider))
+            .chain(&self.built_with)
+            .map(String::as_str)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn packaging_suffixes_are_dropped() {
+        for (text, version) in
+            [("9.2.12-1ppa1", "9.2.12"), ("1.3-0", "1.3.0"), ("3.1.0g", "3.1.0"), ("535.54.03", "535.54.3")]
+        {
+            assert_eq!(parse_version(text).unwrap().to_string(), version);
+        }
+        assert_eq!(parse_version("git"), None);
+    }
+}

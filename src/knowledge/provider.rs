@@ -1,0 +1,153 @@
+//! The record of a provider: a stack of modules, such as OFED, that others are built against.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::family::Packaging;
+use super::template::{Patterns, Template};
+use crate::model::finding::Code;
+use crate::model::release::ReleaseRange;
+
+/// Package names, the usual one first.
+pub type Packages = BTreeMap<Packaging, Vec<Template>>;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Provider {
+    #[serde(skip)]
+    pub name: String,
+    pub title: String,
+    /// Where its facts were read.
+    #[serde(rename = "source")]
+    pub _source: String,
+    /// The part of the kernel that it takes the place of, if any: "RDMA stack".
+    pub replaces: Option<String>,
+    /// It is present if this module is out of tree and wins.
+    pub core: String,
+    /// If there are any, one of them or a matching development tree must be present too.
+    #[serde(default)]
+    pub markers: Vec<String>,
+    pub modules: Patterns,
+    /// Its exports, for logs and for machines that lack it.
+    #[serde(default)]
+    pub symbols: Patterns,
+    /// The exports that the kernel's own modules do not have.
+    #[serde(default)]
+    pub own_symbols: Patterns,
+    #[serde(default)]
+    pub dkms: Vec<String>,
+    /// Modules whose version is the provider's.
+    #[serde(default)]
+    pub version_from: Vec<String>,
+    /// The names of its source folders, up to the version.
+    #[serde(default)]
+    pub source_folders: Vec<String>,
+    /// The description of its modules that do nothing.
+    pub dummy_description: Option<String>,
+    pub installer: Option<String>,
+    pub install_hint: Option<String>,
+    #[serde(default)]
+    pub codes: Codes,
+    #[serde(default)]
+    pub devel: Devel,
+    #[serde(default)]
+    pub addon_packages: Packages,
+    /// Modules that never do anything, and the module to judge for each.
+    #[serde(default)]
+    pub placeholders: BTreeMap<String, String>,
+    #[serde(default, rename = "feature")]
+    pub features: Vec<Feature>,
+    #[serde(default)]
+    pub dropped_hardware: Vec<DroppedHardware>,
+}
+
+/// The finding codes for this provider's three failures.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Codes {
+    pub mismatch: Code,
+    pub missing: Code,
+    pub in_tree: Code,
+}
+
+impl Default for Codes {
+    fn default() -> Codes {
+        Codes { mismatch: Code::ProviderMismatch, missing: Code::MissingSymbol, in_tree: Code::ProviderMismatch }
+    }
+}
+
+/// What a module needs to be built against the provider.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Devel {
+    /// Development trees, best first. A part of a path may hold `*`.
+    pub trees: Vec<Template>,
+    /// Trees that were made for other kernels.
+    pub other_trees: Vec<Template>,
+    /// Its `Module.symvers`, if that is neither in the tree nor with its DKMS build.
+    pub tables: Vec<Template>,
+    pub kernel_named_in: Option<Assignment>,
+    /// Folders of the tree to search for headers before the kernel's.
+    pub include: Vec<String>,
+    /// A header to include in every file of a GPL module, if the tree has it.
+    pub gpl_preamble: Option<String>,
+    /// Folders of headers that both the tree and the kernel have. Mixing the two is `header-mix`.
+    pub replaced_headers: Vec<String>,
+    /// The structures that those headers define.
+    pub types: Patterns,
+    pub packages: Packages,
+}
+
+/// A line `KEY=value` in a file of the tree.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Assignment {
+    pub file: String,
+    pub key: String,
+}
+
+/// Something that the kernel's own modules do, and that is lost with the stack under them.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Feature {
+    pub title: String,
+    pub modules: Patterns,
+    /// The provider's package that restores it.
+    pub addon: Option<String>,
+    pub installer_flag: Option<String>,
+    /// The provider's releases that cannot do it at all.
+    pub absent_from: Option<ReleaseRange>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DroppedHardware {
+    pub title: String,
+    /// Patterns of `modalias`.
+    pub devices: Patterns,
+    pub driver: String,
+    pub releases: ReleaseRange,
+    pub advice: String,
+}
+
+impl Provider {
+    pub fn feature_of(&self, module: &str) -> Option<&Feature> {
+        self.features.iter().find(|feature| feature.modules.matches(module))
+    }
+
+    pub fn replaces_headers(&self) -> bool {
+        !self.devel.replaced_headers.is_empty()
+    }
+
+    /// Whether a folder's name is one that the provider builds or installs in.
+    pub fn names_folder(&self, folder: &str) -> bool {
+        self.source_folders.iter().any(|prefix| folder.starts_with(prefix.trim_end_matches('-')))
+    }
+
+    /// The version in a folder's name, such as `mlnx-ofa_kernel-4.9`.
+    pub fn version_in_folder<'a>(&self, folder: &'a str) -> Option<&'a str> {
+        let mut versions = self.source_folders.iter().filter_map(|prefix| folder.strip_prefix(prefix.as_str()));
+        versions.find(|version| version.starts_with(|c: char| c.is_ascii_digit()))
+    }
+}

@@ -1,0 +1,51 @@
+//! The first step: the signature.
+
+use super::outcome::Step;
+use super::{Attempt, Gap, Keys, Refusal};
+use crate::model::kernel::Trait;
+use crate::model::signature::{SignatureStatus, SignatureStyle};
+
+/// The kernel puts the loading process's name in it.
+const LOCKDOWN: &str = "Lockdown: insmod: unsigned module loading is restricted; see man kernel_lockdown.7";
+
+pub(super) fn check(attempt: &Attempt<'_>, step: &mut Step<'_>) {
+    let kernel = attempt.kernel;
+    if kernel.options.signatures == Some(false) {
+        return;
+    }
+    let known_style = if kernel.has(Trait::Pkcs7Signatures) { SignatureStyle::Pkcs7 } else { SignatureStyle::X509 };
+    let is_foreign = attempt.signature_style.is_some_and(|style| style != known_style);
+    let signature = if is_foreign { &SignatureStatus::Unsupported } else { attempt.signature };
+    let gives_reasons = kernel.has(Trait::SignatureReasons);
+    // These are fatal even where an unsigned module would load.
+    let is_damaged = match signature {
+        SignatureStatus::Malformed | SignatureStatus::BadDigest { .. } => true,
+        SignatureStatus::Unsupported => !gives_reasons,
+        _ => false,
+    };
+    if is_damaged {
+        let ignored = (kernel.options.signatures.is_some() || kernel.enforcement.is_some()).then_some(false);
+        step.refuse_unless(ignored, "CONFIG_MODULE_SIG", Refusal::Signature, None);
+        return;
+    }
+
+    let Some(enforcement) = &kernel.enforcement else {
+        if attempt.module.is_signed
+            && (attempt.keys != Keys::All && !matches!(signature, SignatureStatus::Valid { .. }))
+        {
+            step.outcome.unchecked.push("signature");
+        }
+        return;
+    };
+    let reason = match signature {
+        SignatureStatus::Unsigned => "unsigned module",
+        SignatureStatus::Unsupported => "module with unsupported crypto",
+        SignatureStatus::UnknownKey { .. } if attempt.keys == Keys::All => "module with unavailable key",
+        SignatureStatus::UnknownKey { .. } => return step.gap(Gap::Keys),
+        SignatureStatus::Unverifiable { .. } => return step.gap(Gap::SignatureAlgorithm),
+        SignatureStatus::Valid { .. } | SignatureStatus::Malformed | SignatureStatus::BadDigest { .. } => return,
+    };
+    let line =
+        if enforcement.by_lockdown_only { LOCKDOWN.to_owned() } else { format!("Loading of {reason} is rejected") };
+    step.refuse(Refusal::Signature, gives_reasons.then_some(line));
+}

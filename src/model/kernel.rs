@@ -1,0 +1,162 @@
+//! What is known of a kernel's loader.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+
+use super::arch::Arch;
+use super::release::Release;
+use super::{Name, module_name};
+
+/// The facts that the loader's rules need. Each may be unknown.
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    /// Absent when there is only a symbol table.
+    pub release: Option<Release>,
+    pub arch: Option<Arch>,
+    pub vermagic: Option<String>,
+    /// The size of `struct module`.
+    pub struct_size: Option<u64>,
+    pub modversions: Option<bool>,
+    pub options: Options,
+    pub traits: BTreeSet<Trait>,
+    pub command_line: CommandLine,
+    pub enforcement: Option<Enforcement>,
+}
+
+impl Kernel {
+    pub fn has(&self, wanted: Trait) -> bool {
+        self.traits.contains(&wanted)
+    }
+
+    /// Whether an extended version table replaces `__versions`.
+    pub fn reads_extended_versions(&self) -> bool {
+        self.has(Trait::ExtendedVersions) || self.options.extended_modversions == Some(true)
+    }
+}
+
+/// A way in which loaders differ. `kernels/upstream.toml` describes each and says which releases have it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, strum::EnumIter)]
+#[serde(rename_all = "kebab-case")]
+pub enum Trait {
+    MissingVersionIsFatal,
+    ExtendedVersions,
+    StrictElf,
+    ElfFaultsNamed,
+    ElfFaultsSummarised,
+    BlacklistBeforeLayout,
+    Pkcs7Signatures,
+    SignatureReasons,
+    PlatformKeysTrusted,
+    SecureBootEnforces,
+    LivepatchTag,
+    WritableCodeRefused,
+    RelocationTargetsChecked,
+    RelocationTargetsReworded,
+    MissingSymbolErrno,
+    OffsetTableForgiven,
+    ModuleNamespaces,
+    InheritsTaint,
+    TaintNamesSymbol,
+    ExportFlags,
+}
+
+/// Why a kernel insists on a trusted signature.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Enforcement {
+    /// Lockdown alone refuses with another message than `sig_enforce`.
+    pub by_lockdown_only: bool,
+    /// What turned it on, as a phrase: "Secure Boot".
+    pub reason: &'static str,
+}
+
+/// A kernel's `.config`.
+#[derive(Clone, Debug)]
+pub struct Config(String);
+
+impl Config {
+    /// Nothing if the text has no option in it.
+    pub fn new(text: &str) -> Option<Config> {
+        text.contains("CONFIG_").then(|| Config(format!("\n{text}")))
+    }
+
+    /// `option` has no `CONFIG_` prefix.
+    pub fn enabled(&self, option: &str) -> bool {
+        memchr::memmem::find(self.0.as_bytes(), format!("CONFIG_{option}=y").as_bytes())
+            .is_some_and(|at| self.0[..at].trim_end_matches([' ', '\t']).ends_with(['\n', '\r']))
+    }
+
+    /// The options that the loader minds.
+    pub fn options(&self) -> Options {
+        let on = |option: &str| Some(self.enabled(option));
+        Options {
+            force_load: on("MODULE_FORCE_LOAD"),
+            extended_modversions: on("EXTENDED_MODVERSIONS"),
+            signatures: on("MODULE_SIG"),
+            livepatch: on("LIVEPATCH"),
+            strict_rwx: on("STRICT_MODULE_RWX"),
+            lax_namespaces: on("MODULE_ALLOW_MISSING_NAMESPACE_IMPORTS"),
+            btf_mismatch_is_fatal: Some(
+                self.enabled("DEBUG_INFO_BTF_MODULES") && !self.enabled("MODULE_ALLOW_BTF_MISMATCH"),
+            ),
+        }
+    }
+}
+
+/// The configuration options that the loader minds. All are absent if the configuration is.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub force_load: Option<bool>,
+    pub extended_modversions: Option<bool>,
+    pub signatures: Option<bool>,
+    pub livepatch: Option<bool>,
+    pub strict_rwx: Option<bool>,
+    pub lax_namespaces: Option<bool>,
+    pub btf_mismatch_is_fatal: Option<bool>,
+}
+
+/// The boot parameters that bear on modules. The others are dropped, since they can name hosts or hold secrets.
+#[derive(Clone, Debug, Default)]
+pub struct CommandLine(Vec<(String, String)>);
+
+impl CommandLine {
+    pub fn parse(text: &str) -> CommandLine {
+        let kept = ["module_blacklist", "modprobe.blacklist", "module.sig_enforce", "lockdown"];
+        let parameter = |word: &str| {
+            let word = word.replace('"', "");
+            let (key, value) = word.split_once('=').unwrap_or((&word, "1"));
+            let key = key.replace('-', "_");
+            kept.contains(&key.as_str()).then(|| (key, value.to_owned()))
+        };
+        // What follows `--` belongs to init.
+        CommandLine(text.split_whitespace().take_while(|word| *word != "--").filter_map(parameter).collect())
+    }
+
+    fn values(&self, wanted: &'static str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(key, _)| key == wanted).map(|(_, value)| value.as_str())
+    }
+
+    /// The kernel keeps only the last `module_blacklist=`, and compares names exactly.
+    pub fn blacklists(&self, module: &str) -> bool {
+        self.values("module_blacklist").last().is_some_and(|list| list.split(',').any(|name| name == module))
+    }
+
+    pub fn modprobe_blacklist(&self) -> impl Iterator<Item = Name> {
+        self.values("modprobe.blacklist").flat_map(|list| list.split(',')).map(module_name)
+    }
+
+    pub fn enforces_signatures(&self) -> bool {
+        self.values("module.sig_enforce")
+            .any(|value| value.starts_with(['1', 'y', 'Y', 't', 'T']) || value.eq_ignore_ascii_case("on"))
+    }
+
+    pub fn locks_down(&self) -> bool {
+        self.values("lockdown").any(|value| matches!(value, "integrity" | "confidentiality"))
+    }
+}
+
+impl std::fmt::Display for CommandLine {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.iter().try_for_each(|(key, value)| write!(out, "{key}={value} "))
+    }
+}

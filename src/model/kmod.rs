@@ -1,0 +1,52 @@
+//! How depmod and modprobe are configured.
+
+use super::{Map, Name, Set};
+
+#[derive(Clone, Debug, Default)]
+pub struct DepmodConfig {
+    /// Folders below the kernel's, best first, and the keywords `built-in` and `external`.
+    pub search: Vec<String>,
+    /// Paths below the kernel's folder, without a suffix, that win outright. The last is best.
+    pub overrides: Vec<String>,
+    /// Trees outside the kernel's folder.
+    pub external: Vec<String>,
+    /// Names of folders that are not searched.
+    pub excluded: Vec<String>,
+}
+
+impl DepmodConfig {
+    /// How much depmod prefers a file: lower wins. `stem` is its path without the suffix, below the kernel's folder
+    /// or, for an external tree, absolute.
+    pub fn rank(&self, stem: &str) -> usize {
+        if let Some(position) = self.overrides.iter().rev().position(|path| path == stem) {
+            return position;
+        }
+        let default = ["updates".to_owned()];
+        let search = if self.search.is_empty() { &default[..] } else { &self.search };
+        let covers = |folder: &String| match folder.as_str() {
+            "external" => stem.starts_with('/'),
+            folder => stem.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/')),
+        };
+        let unlisted = || search.iter().position(|folder| folder == "built-in");
+        self.overrides.len() + search.iter().position(covers).or_else(unlisted).unwrap_or(search.len())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ModprobeConfig {
+    /// Modules that are not loaded for their hardware, and the file that says so.
+    pub blacklisted: Map<Name, String>,
+    /// Modules for which a command is run instead: the file that says so, and the command.
+    pub installs: Map<Name, (String, String)>,
+    /// A `softdep` line makes modprobe ignore the module's `install` line.
+    pub with_softdep: Set<Name>,
+    /// Patterns, and the module that each stands for.
+    pub aliases: Vec<(String, Name)>,
+}
+
+impl ModprobeConfig {
+    /// The file and the command that modprobe runs in place of loading a module.
+    pub fn install(&self, module: &str) -> Option<&(String, String)> {
+        self.installs.get(module).filter(|_| !self.with_softdep.contains(module))
+    }
+}

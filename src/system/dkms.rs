@@ -1,0 +1,132 @@
+//! What DKMS has been given, and has built.
+
+use std::path::Path;
+
+use super::machine::assignment;
+use super::root::Root;
+use crate::formats::kmod::module_stem;
+use crate::model::release::Release;
+use crate::model::{Name, module_name};
+
+pub struct Dkms {
+    /// By name, and then oldest first.
+    pub packages: Vec<Package>,
+}
+
+/// One version of one package.
+pub struct Package {
+    pub name: String,
+    pub version: String,
+    /// `/var/lib/dkms/NAME/VERSION`.
+    pub folder: String,
+    pub builds: Vec<Build>,
+}
+
+pub struct Build {
+    pub kernel: String,
+    pub arch: String,
+    /// The folder that holds the modules.
+    pub folder: String,
+    pub modules: Vec<Name>,
+    pub is_installed: bool,
+}
+
+impl Dkms {
+    pub fn read(root: &Root) -> Dkms {
+        let framework =
+            ["/etc/dkms/framework.conf".to_owned()].into_iter().chain(root.glob("/etc/dkms/framework.conf.d/*.conf"));
+        let framework: Vec<String> = framework.filter_map(|path| root.text(path)).collect();
+        let tree = framework.iter().rev().find_map(|text| assignment(text, "dkms_tree")).unwrap_or("/var/lib/dkms");
+        let mut packages = Vec::new();
+        for name in root.names(tree) {
+            let mut versions = root.names(format!("{tree}/{name}"));
+            versions.retain(|version| !version.starts_with("kernel-") && version != "original_module");
+            versions.sort_by_key(|version| Release::new(version));
+            packages.extend(versions.into_iter().filter_map(|version| Package::read(root, tree, &name, version)));
+        }
+        Dkms { packages }
+    }
+
+    /// The package whose build a file is, or is a copy of in the kernel's folder.
+    pub fn owner(&self, module: &str, kernel: &str, path: &Path, is_installed: bool) -> Option<&Package> {
+        let holds = self.packages.iter().find(|package| path.starts_with(&package.folder));
+        let claim = |package: &Package| {
+            let builds = package.builds.iter().filter(|build| build.modules.iter().any(|name| name == module));
+            builds.map(|build| (build.kernel == kernel, build.is_installed)).max()
+        };
+        holds.or_else(|| {
+            self.packages
+                .iter()
+                .filter(|package| is_installed && claim(package).is_some())
+                .max_by_key(|package| claim(package))
+        })
+    }
+
+    /// The newest version of the first of these packages that DKMS has.
+    pub fn newest(&self, names: &[String]) -> Option<&Package> {
+        names.iter().find_map(|name| self.packages.iter().rfind(|package| package.name == *name))
+    }
+}
+
+impl Package {
+    fn read(root: &Root, tree: &str, name: &str, version: String) -> Option<Package> {
+        let folder = format!("{tree}/{name}/{version}");
+        let mut builds = Vec::new();
+        for kernel in root.names(&folder).into_iter().filter(|entry| entry != "source" && entry != "build") {
+            for arch in root.names(format!("{folder}/{kernel}")) {
+                let built = format!("{folder}/{kernel}/{arch}");
+                let modules: Vec<Name> = root
+                    .names(format!("{built}/module"))
+                    .iter()
+                    .filter_map(|file| module_stem(file))
+                    .map(module_name)
+                    .collect();
+                let active = root.resolve(format!("{tree}/{name}/kernel-{kernel}-{arch}")).ok();
+                let is_installed = active.is_some() && active == root.resolve(&built).ok();
+                if !modules.is_empty() || is_installed {
+                    builds.push(Build {
+                        kernel: kernel.clone(),
+                        arch,
+                        folder: format!("{built}/module"),
+                        modules,
+                        is_installed,
+                    });
+                }
+            }
+        }
+        let is_added = root.exists(format!("{folder}/source"));
+        (is_added || !builds.is_empty()).then(|| Package { name: name.to_owned(), version, folder, builds })
+    }
+
+    /// `NAME/VERSION`, as the dkms command takes it.
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.name, self.version)
+    }
+
+    pub fn build_for(&self, kernel: &str) -> Option<&Build> {
+        self.builds.iter().find(|build| build.kernel == kernel)
+    }
+
+    /// Its `dkms.conf`, which is a shell script, and so can only be searched and not evaluated.
+    pub fn config(&self, root: &Root) -> String {
+        root.text(format!("{}/source/dkms.conf", self.folder)).unwrap_or_default()
+    }
+
+    /// The modules of its builds for any kernel or, if it has none, those that its `dkms.conf` names outright.
+    pub fn modules(&self, root: &Root) -> Vec<Name> {
+        let mut modules: Vec<Name> = self.builds.iter().flat_map(|build| build.modules.clone()).collect();
+        if modules.is_empty() {
+            let config = self.config(root);
+            let values =
+                config.lines().filter_map(|line| line.trim().strip_prefix("BUILT_MODULE_NAME")?.split_once('='));
+            modules.extend(
+                values
+                    .map(|(_, value)| module_name(value.trim_matches(['"', '\''])))
+                    .filter(|name| !name.contains('$')),
+            );
+        }
+        modules.sort();
+        modules.dedup();
+        modules
+    }
+}

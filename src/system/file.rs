@@ -1,0 +1,91 @@
+//! Reading one file of the host, within a limit.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::ops::Deref;
+use std::path::Path;
+use std::sync::Arc;
+
+use memmap2::Mmap;
+
+use crate::formats;
+use crate::formats::compression::{Codec, DecodeError};
+use crate::model::error::{Error, Result};
+
+/// The most that is read of a module, a kernel image, an initramfs or a package, before and after decoding.
+pub const BINARY_LIMIT: u64 = 2 << 30;
+/// The same for a symbol table, an index or a report.
+pub const TABLE_LIMIT: u64 = 256 << 20;
+/// The same for configuration, records and headers.
+pub const TEXT_LIMIT: u64 = 16 << 20;
+
+/// Larger files are mapped, so that only the pages that are used get read.
+const MAP_FROM: u64 = 128 << 10;
+
+#[derive(Clone)]
+pub struct Bytes(Arc<dyn AsRef<[u8]> + Send + Sync>);
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        (*self.0).as_ref()
+    }
+}
+
+impl From<Vec<u8>> for Bytes {
+    fn from(bytes: Vec<u8>) -> Bytes {
+        Bytes(Arc::new(bytes))
+    }
+}
+
+impl Bytes {
+    /// The same bytes, unless they are compressed.
+    pub fn decoded(self, limit: u64) -> Result<Bytes, DecodeError> {
+        match Codec::detect(&self) {
+            Some(codec) => codec.decode(&self, limit).map(Bytes::from),
+            None => Ok(self),
+        }
+    }
+
+    pub fn text(&self) -> std::borrow::Cow<'_, str> {
+        formats::text(self)
+    }
+}
+
+/// Reads a regular file. Anything else is refused unopened, since a FIFO or a device could block for ever.
+pub fn read(path: &Path, limit: u64) -> io::Result<Bytes> {
+    let metadata = fs::metadata(path)?;
+    if !metadata.is_file() {
+        return Err(io::Error::other(if metadata.is_dir() {
+            "is a folder, not a file"
+        } else {
+            "is not a regular file"
+        }));
+    }
+    let too_large = || io::Error::other(format!("is larger than the limit of {} MiB", limit >> 20));
+    if metadata.len() > limit {
+        return Err(too_large());
+    }
+    let file = File::open(path)?;
+    // SAFETY: the bytes are only parsed, with every access bounds-checked, and the program turns the SIGBUS of a file
+    // that shrinks under the mapping into an error.
+    if let Some(mapped) = (metadata.len() >= MAP_FROM).then(|| unsafe { Mmap::map(&file) }.ok()).flatten() {
+        return Ok(Bytes(Arc::new(mapped)));
+    }
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(metadata.len() as usize + 1)?;
+    file.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes.into()) }
+}
+
+/// Reads and decompresses a file that the user named.
+pub fn read_given(path: &Path, limit: u64) -> Result<Bytes> {
+    read(path, limit).map_err(|error| unreadable(path, &error))?.decoded(limit).map_err(|error| Error::at(path, error))
+}
+
+/// The error without its number, which tells a user nothing.
+pub fn unreadable(path: impl AsRef<Path>, error: &io::Error) -> Error {
+    let text = error.to_string();
+    Error::at(path, text.split(" (os error").next().unwrap_or(&text))
+}

@@ -1,0 +1,228 @@
+//! The module files installed for one kernel, ranked as depmod ranks them.
+//!
+//! The folders are walked and depmod's index is not believed, since that is stale until depmod next runs.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use rayon::prelude::*;
+
+use super::file::{TABLE_LIMIT, unreadable};
+use super::module_file::ModuleFile;
+use super::root::{Kind, Root};
+use crate::formats::kmod::{self, module_stem};
+use crate::model::error::{Error, Result};
+use crate::model::kmod::DepmodConfig;
+use crate::model::{Map, Name, Set, module_name};
+
+#[derive(Default)]
+pub struct Inventory {
+    /// The kernel's folder, as the target names it.
+    pub folder: String,
+    pub resolved_folder: Option<PathBuf>,
+    /// Sorted by name, the winner first.
+    copies: Vec<Installed>,
+    by_name: Map<Name, (usize, usize)>,
+    /// Links to modules that are gone, as weak-modules leaves them.
+    pub dangling: Vec<(Name, String)>,
+    pub built_in: Set<Name>,
+    /// Folders and configuration that could not be read. Any of them may hide a module that wins.
+    pub unreadable: Vec<Error>,
+    has_stock: bool,
+}
+
+pub struct Installed {
+    pub name: Name,
+    /// As `modules.dep` writes it: below the kernel's folder or, in an external tree, absolute.
+    pub relative: String,
+    /// Whether it stands where the kernel's package puts one of its own.
+    pub is_stock_path: bool,
+    resolved: PathBuf,
+    rank: usize,
+    file: OnceLock<Result<Arc<ModuleFile>>>,
+}
+
+#[derive(Default)]
+struct Found {
+    copies: Vec<Installed>,
+    dangling: Vec<String>,
+    unreadable: Vec<(String, io::Error)>,
+}
+
+impl Inventory {
+    pub fn read(root: &Root, folder: String, release: &str) -> Inventory {
+        let mut inventory = Inventory { resolved_folder: root.resolve(&folder).ok(), folder, ..Inventory::default() };
+        let mut config = DepmodConfig::default();
+        for (path, text) in root.drop_ins("depmod.d") {
+            match text {
+                Ok(text) => kmod::add_depmod_config(&mut config, &text, release),
+                Err(error) => inventory.unreadable.push(unreadable(path, &error)),
+            }
+        }
+        let mut found = Found::default();
+        let external = config
+            .external
+            .iter()
+            .filter_map(|tree| Some((root.resolve(tree).ok()?, format!("{}/", tree.trim_end_matches('/')))));
+        for (tree, prefix) in inventory.resolved_folder.iter().map(|own| (own.clone(), String::new())).chain(external) {
+            found = found.merge(walk(root, &config, &tree, &prefix, &[]));
+        }
+        inventory.dangling = found.dangling.iter().map(|path| (module_name(path), inventory.path_of(path))).collect();
+        inventory.dangling.sort();
+        let folders: Vec<Error> =
+            found.unreadable.iter().map(|(path, error)| unreadable(inventory.path_of(path), error)).collect();
+        inventory.unreadable.extend(folders);
+        inventory.built_in = kmod::paths(&inventory.index(root, "modules.builtin")).map(module_name).collect();
+
+        let order = inventory.index(root, "modules.order");
+        // From 6.2 the kernel's build lists objects there, and installing renames them.
+        let listed: Set<&str> =
+            kmod::paths(&order).filter_map(|path| module_stem(path).or(path.strip_suffix(".o"))).collect();
+        let mut copies = found.copies;
+        for copy in &mut copies {
+            let stem = module_stem(&copy.relative).unwrap_or("");
+            copy.is_stock_path = if listed.is_empty() { stem.starts_with("kernel/") } else { listed.contains(stem) };
+            copy.rank = config.rank(stem);
+        }
+        copies.sort_unstable_by(|a, b| {
+            (&a.name, a.rank, a.is_stock_path, &a.relative).cmp(&(&b.name, b.rank, b.is_stock_path, &b.relative))
+        });
+        inventory.has_stock = copies.iter().any(|copy| copy.is_stock_path);
+        inventory.by_name.reserve(copies.len());
+        for (position, copy) in copies.iter().enumerate() {
+            inventory.by_name.entry(copy.name.clone()).or_insert((position, position)).1 += 1;
+        }
+        inventory.copies = copies;
+        inventory.settle_ties(root);
+        inventory
+    }
+
+    /// depmod breaks a tie by the order of a folder, so only its last choice can say which copy that gives.
+    fn settle_ties(&mut self, root: &Root) {
+        let tied: Vec<(usize, usize)> =
+            self.by_name.iter().filter(|(name, _)| self.rival(name).is_some()).map(|(_, range)| *range).collect();
+        if tied.is_empty() {
+            return;
+        }
+        let index = self.index(root, "modules.dep");
+        let chosen: Set<&str> = kmod::paths(&index).collect();
+        for (start, end) in tied {
+            self.copies[start..end].sort_by_key(|copy| (copy.rank, !chosen.contains(copy.relative.as_str())));
+        }
+    }
+
+    /// The text of one of the files that Kbuild and depmod leave in the kernel's folder. Empty if it is absent.
+    pub fn index(&self, root: &Root, file: &str) -> String {
+        root.read(format!("{}/{file}", self.folder), TABLE_LIMIT)
+            .map(|bytes| bytes.text().into_owned())
+            .unwrap_or_default()
+    }
+
+    /// False for a kernel of which only the headers are here.
+    pub fn has_stock(&self) -> bool {
+        self.has_stock
+    }
+
+    /// Every copy of a module, the winner first.
+    pub fn copies(&self, name: &str) -> &[Installed] {
+        self.by_name.get(name).map_or(&[], |(start, end)| &self.copies[*start..*end])
+    }
+
+    pub fn winner(&self, name: &str) -> Option<&Installed> {
+        self.copies(name).first()
+    }
+
+    /// Another file that ranks as high as the winner.
+    pub fn rival(&self, name: &str) -> Option<&Installed> {
+        let [winner, others @ ..] = self.copies(name) else { return None };
+        others.iter().find(|other| other.rank == winner.rank && other.resolved != winner.resolved)
+    }
+
+    /// By name.
+    pub fn winners(&self) -> impl Iterator<Item = &Installed> {
+        self.copies.chunk_by(|a, b| a.name == b.name).map(|copies| &copies[0])
+    }
+
+    pub fn path_of(&self, relative: &str) -> String {
+        if relative.starts_with('/') { relative.to_owned() } else { format!("{}/{relative}", self.folder) }
+    }
+
+    /// The installed copy that a resolved path is.
+    pub fn at(&self, name: &str, resolved: &Path) -> Option<&Installed> {
+        self.copies(name).iter().find(|copy| copy.resolved == resolved)
+    }
+
+    /// Reads a file once, however often it is asked for.
+    pub fn open(&self, root: &Root, copy: &Installed) -> Result<Arc<ModuleFile>> {
+        let read = || {
+            ModuleFile::installed(root, self.path_of(&copy.relative), &copy.resolved, copy.is_stock_path).map(Arc::new)
+        };
+        copy.file.get_or_init(read).clone()
+    }
+
+    /// Reads several files at once. Those that cannot be read are left out.
+    pub fn open_all<'a>(&self, root: &Root, copies: impl IntoIterator<Item = &'a Installed>) -> Vec<Arc<ModuleFile>> {
+        let copies: Vec<&Installed> = copies.into_iter().collect();
+        copies.into_par_iter().with_max_len(1).filter_map(|copy| self.open(root, copy).ok()).collect()
+    }
+}
+
+impl Found {
+    fn merge(mut self, mut other: Found) -> Found {
+        self.copies.append(&mut other.copies);
+        self.dangling.append(&mut other.dangling);
+        self.unreadable.append(&mut other.unreadable);
+        self
+    }
+}
+
+/// Follows links as depmod does. `linked_from` holds the folders whose links led here, so that a loop ends.
+fn walk(root: &Root, config: &DepmodConfig, folder: &Path, prefix: &str, linked_from: &[&Path]) -> Found {
+    let mut found = Found::default();
+    let entries = root.entries(folder).unwrap_or_else(|error| {
+        found.unreadable.push((prefix.to_owned(), error));
+        Vec::new()
+    });
+    let mut folders: Vec<(PathBuf, String, bool)> = Vec::new();
+    for (entry, kind) in entries {
+        let name = entry.to_string_lossy();
+        let is_module = module_stem(&name).is_some();
+        if (kind == Kind::File && !is_module)
+            || name == "build"
+            || name == "source"
+            || config.excluded.iter().any(|skipped| *skipped == name)
+        {
+            continue;
+        }
+        let (mut resolved, relative) = (folder.join(&entry), [prefix, &name].concat());
+        if kind == Kind::Link {
+            match root.resolve(&resolved) {
+                Ok(target) => resolved = target,
+                Err(_) => {
+                    found.dangling.extend(is_module.then_some(relative));
+                    continue;
+                }
+            }
+        }
+        if kind == Kind::Folder || (kind == Kind::Link && root.is_folder(&resolved)) {
+            let is_loop =
+                kind == Kind::Link && linked_from.iter().chain([&folder]).any(|visited| visited.starts_with(&resolved));
+            folders.extend((!is_loop).then(|| (resolved, relative + "/", kind == Kind::Link)));
+        } else if is_module {
+            found.copies.push(Installed {
+                name: module_name(&name),
+                relative,
+                is_stock_path: false,
+                resolved,
+                rank: 0,
+                file: OnceLock::new(),
+            });
+        }
+    }
+    let below = folders.par_iter().map(|(resolved, prefix, is_link)| {
+        let linked_from = if *is_link { [linked_from, &[folder]].concat() } else { linked_from.to_vec() };
+        walk(root, config, resolved, prefix, &linked_from)
+    });
+    found.merge(below.reduce(Found::default, Found::merge))
+}

@@ -1,0 +1,137 @@
+//! What a running machine says in `/proc` and `/sys`.
+
+use std::collections::BTreeMap;
+
+use super::file::TEXT_LIMIT;
+use super::root::Root;
+use crate::formats;
+use crate::model::kernel::{CommandLine, Config, Enforcement};
+use crate::model::module::Module;
+use crate::model::release::Release;
+use crate::model::{Name, module_name};
+
+const SECURE_BOOT: &str = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c";
+
+/// Empty for a root that is not running.
+pub struct Live {
+    pub release: Option<Release>,
+    pub command_line: CommandLine,
+    /// Each loaded module, and the loaded modules that use it.
+    pub loaded: BTreeMap<Name, Vec<Name>>,
+    pub secure_boot: bool,
+    sig_enforce: Option<bool>,
+    locked_down: Option<bool>,
+}
+
+/// What tells one build of a loaded module from another.
+pub struct Identity {
+    build_id: Option<String>,
+    srcversion: Option<String>,
+    pub version: Option<String>,
+}
+
+impl Live {
+    pub fn read(root: &Root) -> Live {
+        let banner = || Some(root.text("/proc/version")?.split_whitespace().nth(2)?.to_owned());
+        let release = root.text("/proc/sys/kernel/osrelease").or_else(banner).filter(|text| !text.trim().is_empty());
+        let loaded = |line: &str| {
+            let mut fields = line.split_whitespace();
+            let name = module_name(fields.next()?);
+            let users = fields.nth(2).unwrap_or("").split(',').filter(|user| user.starts_with(char::is_alphanumeric));
+            Some((name, users.map(module_name).collect()))
+        };
+        Live {
+            release: release.map(|text| Release::new(text.trim())),
+            command_line: CommandLine::parse(&root.text("/proc/cmdline").unwrap_or_default()),
+            loaded: root.text("/proc/modules").unwrap_or_default().lines().filter_map(loaded).collect(),
+            // Four bytes of attributes come before the value.
+            secure_boot: root.read(SECURE_BOOT, TEXT_LIMIT).is_ok_and(|bytes| bytes.get(4) == Some(&1)),
+            sig_enforce: root
+                .text("/sys/module/module/parameters/sig_enforce")
+                .map(|text| text.starts_with(['Y', '1'])),
+            locked_down: root.text("/sys/kernel/security/lockdown").map(|text| !text.contains("[none]")),
+        }
+    }
+
+    /// Whether a kernel insists on signatures on this machine. Another kernel is taken to boot as this one did.
+    pub fn enforcement(
+        &self,
+        release: &Release,
+        config: Option<&Config>,
+        secure_boot_enforces: bool,
+    ) -> Option<Enforcement> {
+        let on = |option: &str| config.is_some_and(|config| config.enabled(option));
+        // The running kernel's own word beats inference: shim can be told to ignore Secure Boot.
+        let denies = |state: Option<bool>| self.release.as_ref() == Some(release) && state == Some(false);
+        let forced_down = on("LOCK_DOWN_KERNEL_FORCE_INTEGRITY") || on("LOCK_DOWN_KERNEL_FORCE_CONFIDENTIALITY");
+        let can_lock_down = config.is_none() || on("SECURITY_LOCKDOWN_LSM");
+        let reasons = [
+            (on("MODULE_SIG_FORCE"), false, "CONFIG_MODULE_SIG_FORCE"),
+            (self.command_line.enforces_signatures(), false, "module.sig_enforce on its command line"),
+            (self.secure_boot && on("IMA_ARCH_POLICY") && !denies(self.sig_enforce), false, "Secure Boot"),
+            (self.sig_enforce == Some(true), false, "module.sig_enforce"),
+            (
+                self.secure_boot
+                    && (secure_boot_enforces || on("LOCK_DOWN_IN_EFI_SECURE_BOOT"))
+                    && !denies(self.locked_down),
+                true,
+                "Secure Boot",
+            ),
+            (
+                forced_down || self.locked_down == Some(true) || (can_lock_down && self.command_line.locks_down()),
+                true,
+                "lockdown",
+            ),
+        ];
+        reasons
+            .into_iter()
+            .find(|(applies, ..)| *applies)
+            .map(|(_, by_lockdown_only, reason)| Enforcement { by_lockdown_only, reason })
+    }
+
+    /// The loaded modules that must go for these to be unloaded, in the order to unload them.
+    pub fn unload_order(&self, names: &[Name]) -> Vec<Name> {
+        let (mut order, mut seen) = (Vec::new(), Vec::new());
+        let mut pending: Vec<(&Name, bool)> = names.iter().map(|name| (name, false)).collect();
+        while let Some((name, users_are_done)) = pending.pop() {
+            if users_are_done {
+                order.push(name.clone());
+            } else if !seen.contains(&name) {
+                seen.push(name);
+                pending.push((name, true));
+                pending.extend(self.loaded.get(name).into_iter().flatten().map(|user| (user, false)));
+            }
+        }
+        order
+    }
+}
+
+impl Identity {
+    pub fn of_loaded(root: &Root, name: &str) -> Identity {
+        let text = |file: &str| Some(root.text(format!("/sys/module/{name}/{file}"))?.trim().to_owned());
+        let note = root.read(format!("/sys/module/{name}/notes/.note.gnu.build-id"), TEXT_LIMIT);
+        Identity {
+            build_id: note.ok().and_then(|note| formats::build_id(&note)),
+            srcversion: text("srcversion"),
+            version: text("version"),
+        }
+    }
+
+    /// Nothing if there is no telling: equal source versions do not cover headers or configuration.
+    pub fn is(&self, module: &Module) -> Option<bool> {
+        if let (Some(loaded), Some(file)) = (&self.build_id, &module.build_id) {
+            return Some(loaded == file);
+        }
+        let differs = |loaded: &Option<String>, tag: &str| loaded.is_some() && loaded.as_deref() != module.tag(tag);
+        (differs(&self.srcversion, "srcversion") || differs(&self.version, "version")).then_some(false)
+    }
+}
+
+/// The `modalias` of every device.
+pub fn devices(root: &Root) -> Vec<String> {
+    let files = root.glob("/sys/bus/*/devices/*/modalias");
+    let mut aliases: Vec<String> = files.iter().filter_map(|file| Some(root.text(file)?.trim().to_owned())).collect();
+    aliases.sort();
+    aliases.dedup();
+    aliases
+}

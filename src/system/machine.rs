@@ -1,0 +1,159 @@
+//! A machine as a whole: which kernels it has, and what holds for all of them.
+
+use std::sync::OnceLock;
+
+use super::dkms::Dkms;
+use super::live::Live;
+use super::root::Root;
+use crate::formats::kmod;
+use crate::knowledge::family::{Family, File};
+use crate::knowledge::template::Values;
+use crate::model::error::{Error, Result};
+use crate::model::kmod::ModprobeConfig;
+use crate::model::release::Release;
+
+const MODULE_FOLDERS: [&str; 2] = ["/lib/modules", "/usr/lib/modules"];
+
+pub struct Machine {
+    pub root: Root,
+    pub live: Live,
+    /// `ID` and then `ID_LIKE`, from os-release.
+    os_ids: Vec<String>,
+    dkms: OnceLock<Dkms>,
+    modprobe: OnceLock<ModprobeConfig>,
+}
+
+/// The value of a line `KEY=value` in a shell-like file. The last one counts.
+pub fn assignment<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+    let value = text.lines().rev().find_map(|line| line.trim().strip_prefix(key)?.trim_start().strip_prefix('='))?;
+    Some(value.trim().trim_matches(['"', '\'']))
+}
+
+impl Machine {
+    pub fn new(root: Root) -> Machine {
+        let os_release = root.text("/etc/os-release").or_else(|| root.text("/usr/lib/os-release")).unwrap_or_default();
+        let ids = ["ID", "ID_LIKE"].into_iter().filter_map(|key| assignment(&os_release, key));
+        let os_ids = ids.flat_map(str::split_whitespace).map(str::to_owned).collect();
+        Machine { live: Live::read(&root), root, os_ids, dkms: OnceLock::new(), modprobe: OnceLock::new() }
+    }
+
+    pub fn family(&self, release: &str) -> &'static Family {
+        Family::of(release, &self.os_ids)
+    }
+
+    pub fn dkms(&self) -> &Dkms {
+        self.dkms.get_or_init(|| Dkms::read(&self.root))
+    }
+
+    pub fn modprobe(&self) -> &ModprobeConfig {
+        self.modprobe.get_or_init(|| {
+            let mut config = ModprobeConfig::default();
+            for (path, text) in self.root.drop_ins("modprobe.d") {
+                kmod::add_modprobe_config(&mut config, &text.unwrap_or_default(), &path);
+            }
+            for name in self.live.command_line.modprobe_blacklist() {
+                config.blacklisted.insert(name, "the kernel's command line".to_owned());
+            }
+            config
+        })
+    }
+
+    /// The folder of a kernel's modules, whether or not it exists.
+    pub fn modules_folder(&self, release: &str) -> String {
+        let [usual, merged] = MODULE_FOLDERS.map(|folder| format!("{folder}/{release}"));
+        if !self.root.is_folder(&usual) && self.root.is_folder(&merged) { merged } else { usual }
+    }
+
+    /// The places of one of a kernel's files that exist, best first.
+    pub fn kernel_files(&self, file: File, values: &Values) -> impl Iterator<Item = String> {
+        let release = values.get("kernel").unwrap_or("");
+        let (usual, actual) =
+            (format!("{}/{release}/", MODULE_FOLDERS[0]), format!("{}/", self.modules_folder(release)));
+        let places = self.family(release).places(file).into_iter().filter_map(|place| place.fill(values));
+        places
+            .map(move |path| path.strip_prefix(&usual).map_or(path.clone(), |rest| format!("{actual}{rest}")))
+            .filter(|path| self.root.exists(path))
+    }
+
+    /// The values of a kernel's `{kernel}`, `{flavor}` and, if its headers are installed, `{kernel_build}`.
+    pub fn kernel_values(&self, release: &str) -> Values {
+        let values = Values::default().with("kernel", release).with("flavor", release.rsplit('-').next().unwrap_or(""));
+        let build = self.kernel_files(File::Build, &values).next();
+        values.with_known("kernel_build", build)
+    }
+
+    /// Removing a kernel often leaves its folder behind, with an index or a few added modules in it.
+    pub fn has_kernel(&self, release: &str) -> bool {
+        let (folder, values) = (self.modules_folder(release), self.kernel_values(release));
+        let has = |file: File| self.kernel_files(file, &values).next().is_some();
+        !release.is_empty()
+            && (self.root.is_folder(format!("{folder}/kernel")) || has(File::Symvers) || has(File::Image))
+    }
+
+    /// The installed kernels, oldest first. Headers alone count only where there is nothing else.
+    pub fn releases(&self) -> Vec<Release> {
+        let named = |patterns: &[(String, String)]| {
+            let found = patterns.iter().flat_map(|(start, pattern)| {
+                self.root.glob(pattern).into_iter().map(|path| path[start.len()..].to_owned())
+            });
+            let mut releases: Vec<Release> =
+                found.filter(|release| self.has_kernel(release)).map(Release::new).collect();
+            releases.sort();
+            releases.dedup();
+            releases
+        };
+        let with_modules = named(&MODULE_FOLDERS.map(|folder| (format!("{folder}/"), format!("{folder}/*"))));
+        if !with_modules.is_empty() {
+            return with_modules;
+        }
+        let any = Values::default().with("kernel", "*");
+        let headers = self.family("").places(File::Build).into_iter().filter_map(|place| place.fill(&any));
+        named(&headers.filter_map(|pattern| Some((pattern.strip_suffix('*')?.to_owned(), pattern))).collect::<Vec<_>>())
+    }
+
+    /// The running kernel or, in a root that runs none, its only one.
+    pub fn default_release(&self) -> Result<Release> {
+        if let Some(running) = self.live.release.as_ref().filter(|running| self.has_kernel(running.as_str())) {
+            return Ok(running.clone());
+        }
+        let releases = self.releases();
+        match (&self.live.release, releases.as_slice()) {
+            (_, []) => Err(self.no_kernel()),
+            (None, [only]) => Ok(only.clone()),
+            (None, _) => {
+                Err(Error::new(format!("there are several kernels; choose with --kernel: {}", list(&releases))))
+            }
+            (Some(running), _) => Err(Error::new(format!(
+                "the running kernel, {running}, is not installed here; choose with --kernel: {}",
+                list(&releases)
+            ))),
+        }
+    }
+
+    pub fn named_release(&self, release: &str) -> Result<Release> {
+        if self.has_kernel(release) {
+            return Ok(Release::new(release));
+        }
+        match self.releases().as_slice() {
+            [] => Err(Error::new(format!("kernel {release} is not installed; {}", self.no_kernel()))),
+            releases => Err(Error::new(format!("kernel {release} is not installed; these are: {}", list(releases)))),
+        }
+    }
+
+    pub fn no_kernel(&self) -> Error {
+        let problem = match () {
+            () if !self.root.is_host() => "the root has no kernel in /lib/modules",
+            () if !self.root.exists("/proc/modules") => {
+                "this machine's kernel has no module support, and no other is installed"
+            }
+            () => "no kernel is installed here, as is usual in a container",
+        };
+        Error::new(format!(
+            "{problem}: give a machine's files with --root DIR, or a kernel's symbol table with --symvers FILE"
+        ))
+    }
+}
+
+fn list(releases: &[Release]) -> String {
+    releases.iter().map(Release::as_str).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,18 @@
+//! The only reader of the disk: the root, its kernels, depmod's order, provider stacks, live state and DKMS.
+
+pub mod devel;
+pub mod dkms;
+pub mod file;
+pub mod inputs;
+pub mod inventory;
+pub mod kernel_files;
+pub mod keys;
+pub mod live;
+pub mod machine;
+pub mod module_file;
+pub mod providers;
+pub mod root;
+pub mod settings;
+pub mod source;
+pub mod stack;
+pub mod target;

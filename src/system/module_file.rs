@@ -1,0 +1,127 @@
+//! A module as a file: where it is, what it says, and its bytes for the checks that need more.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use super::file::{self, BINARY_LIMIT, Bytes, unreadable};
+use super::root::Root;
+use crate::formats::compression::DecodeError;
+use crate::formats::{ko, signature};
+use crate::model::error::{Error, Result};
+use crate::model::export::Export;
+use crate::model::module::{Fault, Module};
+use crate::model::signature::{SignatureStatus, SignatureStyle};
+use crate::model::{Map, Name, module_name};
+
+pub struct ModuleFile {
+    /// The name that the kernel gives it or, if it is too damaged to have one, its file's.
+    pub name: Name,
+    /// Its path for the report: as typed, or as the target knows it.
+    pub shown: String,
+    pub place: Place,
+    pub module: Module,
+    /// As far as can be told without any key.
+    pub signature: SignatureStatus,
+    pub signature_style: Option<SignatureStyle>,
+    /// Kept for out-of-tree modules only, which are few and are looked into again.
+    contents: Option<Bytes>,
+    export_positions: OnceLock<Map<Name, usize>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// In a kernel's folder, at this resolved path of the root.
+    Installed { resolved: PathBuf, is_stock_path: bool },
+    /// At this canonical path of the host.
+    Given(PathBuf),
+    /// Inside a package or an initramfs.
+    Archived,
+}
+
+impl ModuleFile {
+    /// Whatever is installed under a module's name is a module: the kernel will be handed it.
+    pub fn installed(root: &Root, shown: String, resolved: &Path, is_stock_path: bool) -> Result<ModuleFile> {
+        let bytes = root.read_resolved(resolved, BINARY_LIMIT).map_err(|error| unreadable(&shown, &error))?;
+        ModuleFile::parse(shown, Place::Installed { resolved: resolved.to_owned(), is_stock_path }, bytes)
+    }
+
+    /// A file that the user named, which may be no module at all.
+    pub fn given(path: &Path) -> Result<ModuleFile> {
+        let bytes = file::read(path, BINARY_LIMIT).map_err(|error| unreadable(path, &error))?;
+        let canonical = path.canonicalize().map_err(|error| unreadable(path, &error))?;
+        let file = ModuleFile::parse(path.to_string_lossy().into_owned(), Place::Given(canonical), bytes)?;
+        for fault in &file.module.faults {
+            match fault {
+                Fault::NotAModule => return Err(Error::at(path, "is not a kernel module")),
+                Fault::Compression(reason) => return Err(Error::at(path, reason)),
+                _ => {}
+            }
+        }
+        Ok(file)
+    }
+
+    pub fn parse(shown: String, place: Place, raw: Bytes) -> Result<ModuleFile> {
+        let (module, bytes) = match raw.decoded(BINARY_LIMIT) {
+            Ok(bytes) => (ko::parse(&bytes), bytes),
+            Err(error @ DecodeError::Damaged(..)) => {
+                (Module { faults: vec![Fault::Compression(error.to_string())], ..Module::default() }, Vec::new().into())
+            }
+            Err(error) => return Err(Error::at(shown, error)),
+        };
+        Ok(ModuleFile {
+            name: if module.name.is_empty() { module_name(&shown) } else { module.name.replace('-', "_").into() },
+            signature: signature::verify(&bytes, &[]),
+            signature_style: signature::style(&bytes),
+            contents: (!module.is_in_tree() || place == Place::Archived).then_some(bytes),
+            export_positions: OnceLock::new(),
+            shown,
+            place,
+            module,
+        })
+    }
+
+    /// The decompressed file.
+    pub fn contents(&self, root: &Root) -> Option<Bytes> {
+        let raw = match (&self.contents, &self.place) {
+            (Some(kept), _) => return Some(kept.clone()),
+            (None, Place::Installed { resolved, .. }) => root.read_resolved(resolved, BINARY_LIMIT),
+            (None, Place::Given(path)) => file::read(path, BINARY_LIMIT),
+            (None, Place::Archived) => return None,
+        };
+        raw.ok()?.decoded(BINARY_LIMIT).ok()
+    }
+
+    pub fn export(&self, name: &str) -> Option<&Export> {
+        let exports = &self.module.exports;
+        let positions =
+            self.export_positions.get_or_init(|| exports.iter().map(|export| export.name.clone()).zip(0..).collect());
+        Some(&exports[*positions.get(name)?])
+    }
+
+    pub fn is_installed(&self) -> bool {
+        matches!(self.place, Place::Installed { .. })
+    }
+
+    /// One of the kernel's own: in its place, and not overwritten by another build.
+    pub fn is_stock(&self) -> bool {
+        let is_unreadable = self.module.info.is_empty() && !self.module.faults.is_empty();
+        matches!(self.place, Place::Installed { is_stock_path: true, .. })
+            && (self.module.is_in_tree() || is_unreadable)
+    }
+
+    /// The host's folder that an uninstalled file is in.
+    pub fn folder(&self) -> Option<&Path> {
+        match &self.place {
+            Place::Given(path) => path.parent(),
+            _ => None,
+        }
+    }
+
+    /// Its path for a command on the target: the target's own where it has one.
+    pub fn command_path(&self, root: &Root) -> PathBuf {
+        match &self.place {
+            Place::Given(path) => root.target_path(path).unwrap_or_else(|| path.clone()),
+            _ => PathBuf::from(&self.shown),
+        }
+    }
+}

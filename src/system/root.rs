@@ -1,0 +1,259 @@
+//! A machine's file system: `/`, a folder given as `--root`, or files held in memory over either or neither.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::ops::Bound;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+
+use super::file::{self, Bytes, TEXT_LIMIT};
+use crate::knowledge::template;
+use crate::model::error::{Error, Result};
+
+/// As many links as the kernel follows in one path.
+const MOST_LINKS: usize = 40;
+
+/// Paths given to a root are the target's own. Links resolve inside it, and `..` stops at its top.
+#[derive(Clone, Default)]
+pub struct Root {
+    disk: Option<PathBuf>,
+    /// By resolved path. These hide the disk's.
+    memory: BTreeMap<PathBuf, Node>,
+}
+
+#[derive(Clone)]
+pub enum Node {
+    Folder,
+    Link(PathBuf),
+    File(Bytes),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Folder,
+    Link,
+    /// Or a device or a FIFO, which reading refuses.
+    File,
+}
+
+/// A file's size, and its times as seconds and nanoseconds. A file in memory has no times.
+#[derive(Clone, Copy, Debug)]
+pub struct Stat {
+    pub size: u64,
+    times: Option<[(i64, i64); 2]>,
+}
+
+impl Stat {
+    /// Whether this file was surely in place when `later` was made. A package manager keeps a file's old time of
+    /// writing, so the time of its last change counts too, with a little slack for a tree copied in any order.
+    pub fn precedes(&self, later: &Stat) -> bool {
+        let in_order = |([written, changed], [then_written, then_changed]): ([(i64, i64); 2], [(i64, i64); 2])| {
+            written < then_written && changed.0 <= then_changed.0 + 2
+        };
+        self.times.zip(later.times).is_some_and(in_order)
+    }
+}
+
+impl Node {
+    fn kind(&self) -> Kind {
+        match self {
+            Node::Folder => Kind::Folder,
+            Node::Link(_) => Kind::Link,
+            Node::File(_) => Kind::File,
+        }
+    }
+}
+
+fn kind_of(kind: fs::FileType) -> Kind {
+    match () {
+        () if kind.is_dir() => Kind::Folder,
+        () if kind.is_symlink() => Kind::Link,
+        () => Kind::File,
+    }
+}
+
+impl Root {
+    pub fn on_disk(folder: &Path) -> Result<Root> {
+        let disk = folder.canonicalize().map_err(|error| file::unreadable(folder, &error))?;
+        if !disk.is_dir() {
+            return Err(Error::at(folder, "is not a folder, so it cannot be the root"));
+        }
+        Ok(Root { disk: Some(disk), memory: BTreeMap::new() })
+    }
+
+    /// Whether this is the machine that modcheck runs on.
+    pub fn is_host(&self) -> bool {
+        self.disk.as_deref() == Some(Path::new("/"))
+    }
+
+    /// Holds a file in memory, as if it had been unpacked into the root.
+    pub fn insert(&mut self, path: &Path, node: Node) {
+        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return };
+        if !self.is_folder(parent) {
+            self.insert(parent, Node::Folder);
+        }
+        if let Ok(parent) = self.resolve(parent) {
+            self.memory.insert(parent.join(name), node);
+        }
+    }
+
+    /// Where a resolved path is on the host.
+    pub fn host_path(&self, resolved: &Path) -> io::Result<PathBuf> {
+        let disk = self.disk.as_ref().ok_or(ErrorKind::NotFound)?;
+        Ok(disk.join(resolved.strip_prefix("/").unwrap_or(resolved)))
+    }
+
+    /// The target's own name for a canonical path of the host, if that lies inside the root.
+    pub fn target_path(&self, host: &Path) -> Option<PathBuf> {
+        Some(Path::new("/").join(host.strip_prefix(self.disk.as_ref()?).ok()?))
+    }
+
+    /// The path without links, if it exists.
+    pub fn resolve(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
+        let parts = |path: &Path| -> Vec<OsString> {
+            let named = path.components().filter(|part| matches!(part, Component::Normal(_) | Component::ParentDir));
+            named.rev().map(|part| part.as_os_str().to_owned()).collect()
+        };
+        let (mut resolved, mut pending, mut links) = (PathBuf::from("/"), parts(path.as_ref()), 0);
+        while let Some(part) = pending.pop() {
+            if part == ".." {
+                resolved.pop();
+                continue;
+            }
+            resolved.push(part);
+            if let Some(target) = self.link_target(&resolved)? {
+                links += 1;
+                if links > MOST_LINKS {
+                    return Err(io::Error::other("its links form a loop"));
+                }
+                resolved.pop();
+                if target.is_absolute() {
+                    resolved = PathBuf::from("/");
+                }
+                pending.extend(parts(&target));
+            }
+        }
+        Ok(resolved)
+    }
+
+    fn link_target(&self, resolved: &Path) -> io::Result<Option<PathBuf>> {
+        match self.memory.get(resolved) {
+            Some(Node::Link(target)) => Ok(Some(target.clone())),
+            Some(_) => Ok(None),
+            None => match fs::read_link(self.host_path(resolved)?) {
+                Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(None),
+                target => target.map(Some),
+            },
+        }
+    }
+
+    pub fn exists(&self, path: impl AsRef<Path>) -> bool {
+        self.resolve(path).is_ok()
+    }
+
+    pub fn is_folder(&self, path: impl AsRef<Path>) -> bool {
+        self.resolve(path).is_ok_and(|resolved| match self.memory.get(&resolved) {
+            Some(node) => node.kind() == Kind::Folder,
+            None => resolved.parent().is_none() || self.host_path(&resolved).is_ok_and(|host| host.is_dir()),
+        })
+    }
+
+    pub fn stat(&self, path: impl AsRef<Path>) -> Option<Stat> {
+        let resolved = self.resolve(path).ok()?;
+        if let Some(Node::File(bytes)) = self.memory.get(&resolved) {
+            return Some(Stat { size: bytes.len() as u64, times: None });
+        }
+        let found = fs::metadata(self.host_path(&resolved).ok()?).ok()?;
+        Some(Stat {
+            size: found.len(),
+            times: Some([(found.mtime(), found.mtime_nsec()), (found.ctime(), found.ctime_nsec())]),
+        })
+    }
+
+    pub fn read(&self, path: impl AsRef<Path>, limit: u64) -> io::Result<Bytes> {
+        self.read_resolved(&self.resolve(path)?, limit)
+    }
+
+    pub fn read_resolved(&self, resolved: &Path, limit: u64) -> io::Result<Bytes> {
+        match self.memory.get(resolved) {
+            Some(Node::File(bytes)) => Ok(bytes.clone()),
+            Some(_) => Err(io::Error::other("is a folder, not a file")),
+            None => file::read(&self.host_path(resolved)?, limit),
+        }
+    }
+
+    /// A small text file whose absence, for whatever reason, is only less evidence.
+    pub fn text(&self, path: impl AsRef<Path>) -> Option<String> {
+        Some(self.read(path, TEXT_LIMIT).ok()?.text().into_owned())
+    }
+
+    /// The entries of a resolved folder, in no order.
+    pub fn entries(&self, resolved: &Path) -> io::Result<Vec<(OsString, Kind)>> {
+        let below = self.memory.range::<Path, _>((Bound::Excluded(resolved), Bound::Unbounded));
+        let held = below
+            .take_while(|(path, _)| path.starts_with(resolved))
+            .filter(|(path, _)| path.parent() == Some(resolved));
+        let mut entries: Vec<_> =
+            held.filter_map(|(path, node)| Some((path.file_name()?.to_owned(), node.kind()))).collect();
+        let listing = match self.host_path(resolved).and_then(fs::read_dir) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(entries),
+            listing => listing?,
+        };
+        for entry in listing {
+            let entry = entry?;
+            if self.memory.is_empty() || !self.memory.contains_key(&resolved.join(entry.file_name())) {
+                entries.push((entry.file_name(), kind_of(entry.file_type()?)));
+            }
+        }
+        Ok(entries)
+    }
+
+    /// The names in a folder, sorted. None if it cannot be listed.
+    pub fn names(&self, folder: impl AsRef<Path>) -> Vec<String> {
+        let entries = self.resolve(folder).and_then(|resolved| self.entries(&resolved)).unwrap_or_default();
+        let mut names: Vec<String> = entries.into_iter().filter_map(|(name, _)| name.into_string().ok()).collect();
+        names.sort();
+        names
+    }
+
+    /// The paths that exist and match a pattern, in which any part may hold `*`.
+    pub fn glob(&self, pattern: &str) -> Vec<String> {
+        let mut paths = vec![String::new()];
+        for part in pattern.split('/').filter(|part| !part.is_empty()) {
+            let extend = |folder: &String| -> Vec<String> {
+                let names = if part.contains('*') { self.names(folder) } else { vec![part.to_owned()] };
+                names
+                    .iter()
+                    .filter(|name| template::matches(part, name))
+                    .map(|name| format!("{folder}/{name}"))
+                    .collect()
+            };
+            paths = paths.iter().flat_map(extend).collect();
+        }
+        paths.retain(|path| self.exists(path));
+        paths
+    }
+
+    /// The path and text of each `.conf` file of a `.d` folder such as `depmod.d`, in the order that kmod and systemd read them.
+    pub fn drop_ins(&self, folder: &str) -> Vec<(String, io::Result<String>)> {
+        let mut by_name: BTreeMap<String, String> = BTreeMap::new();
+        for parent in ["/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib"] {
+            for name in self
+                .names(format!("{parent}/{folder}"))
+                .into_iter()
+                .filter(|name| name.ends_with(".conf") && !name.starts_with('.'))
+            {
+                by_name.entry(name).or_insert_with_key(|name| format!("{parent}/{folder}/{name}"));
+            }
+        }
+        // A link to /dev/null is the usual way to switch a file off.
+        let read = |path: String| match self.read(&path, TEXT_LIMIT) {
+            Ok(bytes) => Some((path, Ok(bytes.text().into_owned()))),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => Some((path, Err(error))),
+            Err(_) => None,
+        };
+        by_name.into_values().filter_map(read).collect()
+    }
+}

@@ -1,49 +1,51 @@
 //! kmod's text files: `depmod.d`, `modprobe.d` and the indexes that depmod writes.
 
+use crate::model::Name;
 use crate::model::kmod::{DepmodConfig, ModprobeConfig};
-use crate::model::{Name, module_name};
 
-/// The words of each directive. Like kmod, this joins continued lines and passes over what it does not know.
-fn directives(text: &str) -> Vec<Vec<String>> {
-    let joined = text.replace("\\\r\n", "").replace("\\\n", "");
-    let lines = joined.lines().filter(|line| !line.trim_start().starts_with('#'));
-    lines.map(|line| line.split_whitespace().map(str::to_owned).collect()).collect()
+/// Visits the words of each directive. Like kmod, this joins continued lines.
+fn each_directive(text: &str, mut visit: impl FnMut(&[&str])) {
+    for line in text.replace("\\\r\n", "").replace("\\\n", "").lines() {
+        visit(&line.split_whitespace().collect::<Vec<_>>());
+    }
+}
+
+/// A name in a configuration file. Unlike a file's, it keeps a suffix: `blacklist a.ko` does nothing to `a`.
+fn configured_name(word: &str) -> Name {
+    word.replace('-', "_").into()
 }
 
 /// Adds one file of `depmod.d`, keeping the lines that apply to `release`.
 pub fn add_depmod_config(config: &mut DepmodConfig, text: &str, release: &str) {
-    let applies =
-        |pattern: &str| pattern == "*" || regex_lite::Regex::new(pattern).is_ok_and(|regex| regex.is_match(release));
-    for words in directives(text) {
-        match words.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
-            ["search", folders @ ..] => config.search.extend(folders.iter().map(|folder| folder.to_string())),
-            ["exclude", folders @ ..] => config.excluded.extend(folders.iter().map(|folder| folder.to_string())),
-            ["override", name, kernels, folder, ..] if applies(kernels) => {
-                config.overrides.push(format!("{folder}/{name}"))
-            }
-            ["external", kernels, folder, ..] if applies(kernels) => config.external.push(folder.to_string()),
-            _ => {}
+    // A few nested counts would otherwise compile to megabytes, on every line.
+    let compile = |pattern: &str| regex_lite::RegexBuilder::new(pattern).size_limit(64 << 10).build();
+    let applies = |pattern: &str| pattern == "*" || compile(pattern).is_ok_and(|regex| regex.is_match(release));
+    each_directive(text, |words| match words {
+        ["search", folders @ ..] => config.search.extend(folders.iter().map(|folder| folder.to_string())),
+        ["exclude", folders @ ..] => config.excluded.extend(folders.iter().map(|folder| folder.to_string())),
+        ["override", name, kernels, folder, ..] if applies(kernels) => {
+            config.overrides.push(format!("{folder}/{name}"))
         }
-    }
+        ["external", kernels, folder, ..] if applies(kernels) => config.external.push(folder.to_string()),
+        _ => {}
+    });
 }
 
 /// Adds one file of `modprobe.d`, which the target knows as `file`.
 pub fn add_modprobe_config(config: &mut ModprobeConfig, text: &str, file: &str) {
-    for words in directives(text) {
-        match words.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
-            ["blacklist", name, ..] => {
-                config.blacklisted.entry(module_name(name)).or_insert_with(|| file.to_owned());
-            }
-            ["install", name, command @ ..] if !command.is_empty() => {
-                config.installs.entry(module_name(name)).or_insert_with(|| (file.to_owned(), command.join(" ")));
-            }
-            ["softdep", name, _, ..] => {
-                config.with_softdep.insert(module_name(name));
-            }
-            ["alias", pattern, name, ..] => config.aliases.push((pattern.to_string(), module_name(name))),
-            _ => {}
+    each_directive(text, |words| match words {
+        ["blacklist", name, ..] => {
+            config.blacklisted.entry(configured_name(name)).or_insert_with(|| file.to_owned());
         }
-    }
+        ["install", name, command @ ..] if !command.is_empty() => {
+            config.installs.entry(configured_name(name)).or_insert_with(|| (file.to_owned(), command.join(" ")));
+        }
+        ["softdep", name, _, ..] => {
+            config.with_softdep.insert(configured_name(name));
+        }
+        ["alias", pattern, name, ..] => config.aliases.push((pattern.to_string(), configured_name(name))),
+        _ => {}
+    });
 }
 
 /// The patterns and modules of `modules.alias` or `modules.symbols`.
@@ -63,10 +65,59 @@ pub fn boot_modules(text: &str) -> impl Iterator<Item = Name> {
     text.lines()
         .filter_map(|line| line.split_whitespace().next())
         .filter(|word| !word.starts_with(['#', ';']))
-        .map(module_name)
+        .map(configured_name)
 }
 
 /// A module's file name without `.ko` and its compression suffix, or nothing for any other file.
 pub fn module_stem(file: &str) -> Option<&str> {
     [".ko", ".ko.xz", ".ko.zst", ".ko.gz"].iter().find_map(|suffix| file.strip_suffix(suffix))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The text, and the same as editors and terminals change it.
+    fn spellings(clean: &str) -> impl Iterator<Item = String> {
+        let saved = [clean.into(), format!("\u{feff}{}", clean.replace('\n', "\r\n")), clean.replace(' ', " \t ")];
+        saved.into_iter().map(|saved: String| crate::formats::text(saved.as_bytes()).into_owned())
+    }
+
+    #[test]
+    fn depmod_keeps_the_lines_for_its_release() {
+        let clean = "search updates \\\n built-in\n\n# search no\nsearch extra\noverride a-b 1\\.0-4 weak\n\
+            override c ^1.0 weak\noverride d * extra\noverride e ((.?){99}){99} x\nexternal 5.* /no\nexternal * /opt\nexclude old";
+        for text in spellings(clean) {
+            let mut config = DepmodConfig::default();
+            add_depmod_config(&mut config, &text, "6.1.0-47-amd64");
+            assert_eq!(config.search, ["updates", "built-in", "extra"]);
+            assert_eq!(config.overrides, ["weak/a-b", "extra/d"]);
+            assert_eq!((config.external, config.excluded), (vec!["/opt".into()], vec!["old".into()]));
+        }
+    }
+
+    #[test]
+    fn modprobe_changes_dashes_and_keeps_suffixes() {
+        let clean = "blacklist a-b\nblacklist c.ko\n#blacklist d\ninstall e /bin/echo no\ninstall e /bin/true\n\
+            install f /bin/false\nsoftdep f pre: a\ninstall g\nalias net-* h-i\n";
+        for text in spellings(clean) {
+            let mut config = ModprobeConfig::default();
+            add_modprobe_config(&mut config, &text, "x.conf");
+            assert_eq!(["a_b", "c", "d"].map(|name| config.blacklisted.contains_key(name)), [true, false, false]);
+            let commands = ["e", "f", "g"].map(|name| config.install(name).map(|(_, command)| command.as_str()));
+            assert_eq!(commands, [Some("/bin/echo no"), None, None]);
+            assert_eq!(config.aliases, [("net-*".into(), "h_i".into())]);
+        }
+    }
+
+    #[test]
+    fn lists_give_their_entries() {
+        for text in spellings("a/b.ko: c.ko d.ko\n\n e.ko.xz \n") {
+            assert_eq!(paths(&text).collect::<Vec<_>>(), ["a/b.ko", "e.ko.xz"]);
+        }
+        for text in spellings("# no\n; no\n\n a-b option=1\nc") {
+            assert_eq!(boot_modules(&text).collect::<Vec<_>>(), ["a_b", "c"]);
+        }
+        assert_eq!(aliases("# Aliases\r\nalias of:N*a b* c\r\n").collect::<Vec<_>>(), [("of:N*a b*", "c")]);
+    }
 }

@@ -15,12 +15,12 @@ pub fn members(bytes: &[u8], wanted: &dyn Fn(&str) -> bool) -> Result<Vec<Member
     }
     archive::collect(wanted, |collector| {
         let mut rest = bytes;
-        while skip_padding(&mut rest)? {
+        while skip_padding(&mut rest, collector)? {
             match Codec::detect_any(rest) {
                 None => walk(&mut rest, collector)?,
                 Some(codec) => {
                     let mut decoded = BufReader::with_capacity(1 << 16, codec.streams(rest)?);
-                    while skip_padding(&mut decoded)? {
+                    while skip_padding(&mut decoded, collector)? {
                         walk(&mut decoded, collector)?;
                     }
                     rest = decoded.get_ref().rest();
@@ -45,7 +45,7 @@ fn without_boot_configuration(bytes: &[u8]) -> &[u8] {
 }
 
 /// Passes over zeros, and tells whether anything follows them.
-fn skip_padding(stream: &mut impl BufRead) -> io::Result<bool> {
+fn skip_padding(stream: &mut impl BufRead, collector: &mut Collector<'_>) -> io::Result<bool> {
     const MOST_PADDING: usize = 16 << 20;
     let mut skipped = 0;
     while skipped <= MOST_PADDING {
@@ -55,6 +55,7 @@ fn skip_padding(stream: &mut impl BufRead) -> io::Result<bool> {
             return Ok(!ahead.is_empty());
         }
         stream.consume(zeros);
+        collector.count(zeros as u64)?;
         skipped += zeros;
     }
     Err(io::Error::other("it has over 16 MiB of zeros where an archive should begin"))
@@ -101,6 +102,24 @@ mod tests {
         for bytes in [encode(Codec::Gzip, &plain), plain] {
             assert!((0..bytes.len()).all(|cut| members(&bytes[..cut], &is_module).is_err()));
         }
+    }
+
+    #[test]
+    fn the_paths_that_are_kept_have_limits() {
+        let deep = cpio(&[(&format!("{}a.ko", "x/".repeat(64)), FILE, 0, "")]);
+        assert!(members(&deep, &is_module).unwrap_err().message.ends_with("limit of 64 parts"));
+        assert_eq!(members(&deep, &|_| false), Ok(vec![]));
+        let many = cpio(&[("a.ko", LINK, 0, &"x".repeat(16_000))]).repeat(2100);
+        assert!(members(&many, &is_module).unwrap_err().message.ends_with("limit of 32 MiB"));
+    }
+
+    #[test]
+    fn padding_counts_towards_what_is_unpacked() {
+        let outcome = archive::collect(&is_module, |collector| {
+            collector.count(16 << 30)?;
+            skip_padding(&mut &[0][..], collector).map(drop)
+        });
+        assert!(outcome.unwrap_err().message.ends_with("limit of 16 GiB"));
     }
 
     #[test]

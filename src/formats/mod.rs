@@ -1,16 +1,18 @@
 //! Bytes in, model out. Nothing here touches the disk.
 
-mod archive;
+pub(crate) mod archive;
 pub mod btf;
+mod budget;
+mod bytes;
 pub mod compression;
 pub mod dwarf;
+mod elf;
 pub mod image;
 pub mod initramfs;
 pub mod kbuild_cmd;
 pub mod kmod;
 pub mod ko;
 pub mod package;
-mod sections;
 pub mod signature;
 pub mod symvers;
 pub mod warn_sites;

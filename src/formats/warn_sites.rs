@@ -1,8 +1,10 @@
 //! The `WARN` and `BUG` calls in a module's `__bug_table`, and those in a header.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use super::sections::{Elf, Relocation, c_string};
+use super::bytes::c_string;
+use super::elf::{Elf, Relocation, Symbols};
 use crate::model::Set;
 use crate::model::evidence::WarnSite;
 
@@ -14,34 +16,34 @@ const TABLE: &str = "__bug_table";
 /// relocation that leads to the name of a source file is one site.
 pub fn read(module: &[u8]) -> Vec<WarnSite> {
     let Ok(elf) = Elf::parse(module) else { return Vec::new() };
-    let table = elf.section(TABLE).unwrap_or_default();
-    let relocations = elf.relocations(TABLE);
-    let mut sites: Vec<_> = (0..relocations.count()).filter_map(|at| site(&elf, table, relocations.get(at))).collect();
-    sites.sort();
-    sites.dedup();
-    sites
+    let (Some(table), Ok(symbols)) = (elf.section(TABLE), elf.symbols()) else { return Vec::new() };
+    let relocations = elf.relocations_of(table).iter();
+    let sites: BTreeSet<_> =
+        relocations.filter_map(|relocation| site(&elf, &symbols, table.data, relocation)).collect();
+    sites.into_iter().map(|(file, line)| WarnSite { file: file.to_owned(), line }).collect()
 }
 
-fn site(elf: &Elf<'_>, table: &[u8], relocation: Relocation) -> Option<WarnSite> {
-    let width = match (elf.arch.machine, relocation.kind) {
+fn site<'a>(elf: &Elf<'a>, symbols: &Symbols<'_>, table: &[u8], relocation: Relocation) -> Option<(&'a str, u32)> {
+    let width = match (elf.arch.machine, relocation.kind.0) {
         // Whole pointers on x86-64, arm64, ppc64, s390x, RISC-V and LoongArch.
         (62, 1) | (183, 257) | (21, 38) | (22, 22) | (243 | 258, 2) => 8,
         _ => 4,
     };
     let field = usize::try_from(relocation.offset).ok()?;
-    let addend = relocation.addend.or_else(|| elf.order.read(table, field, width))?;
-    let strings = elf.symbol_section(relocation.symbol)?;
-    let target = usize::try_from(elf.symbol_value(relocation.symbol)?.wrapping_add(addend)).ok()?;
+    let addend = relocation.addend.map(i64::cast_unsigned).or_else(|| elf.order.read(table, field, width))?;
+    let symbol = symbols.get(relocation.symbol)?;
+    let strings = elf.sections.get(usize::from(symbol.section.0))?.data;
+    let target = usize::try_from(symbol.value.wrapping_add(addend)).ok()?;
     // Before 5.19 a distance was measured from the start of the entry, which puts the target four bytes late.
     let starts_a_string = |at: &usize| *at == 0 || strings.get(at - 1) == Some(&0);
     let start = [Some(target), target.checked_sub(4)].into_iter().flatten().find(starts_a_string).unwrap_or(target);
-    let text = str::from_utf8(c_string(strings, start, 4096)?).ok()?;
+    let text = str::from_utf8(c_string(strings, start, 1024)?).ok()?;
     // CONFIG_DEBUG_BUGVERBOSE_DETAILED puts "[condition] " first.
     let file = text.strip_prefix('[').and_then(|text| text.rsplit_once("] ")).map_or(text, |(_, file)| file);
     let is_source = [".h", ".c", ".S", ".rs"].iter().any(|suffix| file.ends_with(suffix));
     let line = elf.order.read(table, field.checked_add(width)?, 2)? as u32;
     // A message that ends like a file's name is followed by the file's field, which is still zero.
-    (is_source && line != 0).then(|| WarnSite { file: file.to_owned(), line })
+    (is_source && line != 0).then_some((file, line))
 }
 
 /// The lines of each `WARN` or `BUG` call in a header. A compiler records the first or the last of a call's lines.

@@ -62,7 +62,7 @@ impl ModuleFile {
 
     pub fn parse(shown: String, place: Place, raw: Bytes) -> Result<ModuleFile> {
         let (module, bytes) = match raw.decoded(BINARY_LIMIT) {
-            Ok(bytes) => (ko::parse(&bytes), bytes),
+            Ok(bytes) => (ko::parse(&bytes).map_err(|error| error.in_file(&shown))?, bytes),
             Err(error @ DecodeError::Damaged(..)) => {
                 (Module { faults: vec![Fault::Compression(error.to_string())], ..Module::default() }, Vec::new().into())
             }

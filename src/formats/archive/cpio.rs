@@ -52,17 +52,17 @@ fn keep(entry: &Entry, data: &mut dyn Read, collector: &mut Collector<'_>) -> io
     match (entry.mode & KIND, entry.shared) {
         (REGULAR, Some([major, minor, inode])) => {
             let id = FileId::Inode([collector.archives, major, minor, inode]);
-            collector.name(path, &id);
+            collector.name(path, &id)?;
             if entry.size > 0 {
                 collector.contents(id, entry.size, data)?;
             }
         }
         (REGULAR, None) => {
             let id = FileId::Path(path.clone());
-            collector.name(path, &id);
+            collector.name(path, &id)?;
             collector.contents(id, entry.size, data)?;
         }
-        (SYMBOLIC_LINK, _) => collector.link(path, &read_path(data, entry.size)?),
+        (SYMBOLIC_LINK, _) => collector.link(path, &read_path(data, entry.size)?)?,
         _ => {}
     }
     Ok(())

@@ -12,12 +12,15 @@ use crate::model::error::ParseError;
 use crate::model::package::{Content, Member};
 use crate::model::{Map, Set};
 
-const LARGEST_MEMBER: u64 = 2 << 30;
+pub const LARGEST_MEMBER: u64 = 2 << 30;
 /// The most that the wanted members may come to, and all members. A kernel's debug package unpacks to about 6 GiB.
 const MOST_KEPT: u64 = 4 << 30;
 const MOST_READ: u64 = 16 << 30;
 pub const MOST_MEMBERS: u64 = 1_000_000;
 const LONGEST_PATH: u64 = 4096;
+/// For the wanted members: the parts of one path, and the bytes of all paths and link targets.
+const DEEPEST_PATH: usize = 64;
+const MOST_PATH_BYTES: u64 = 32 << 20;
 
 /// What the names of one file have in common.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -38,10 +41,12 @@ pub struct Collector<'a> {
     needed: Set<FileId>,
     contents: Map<FileId, Vec<u8>>,
     members: BTreeMap<String, Kept>,
+    pub largest_member: u64,
     archives: u32,
     entries: u64,
     read: u64,
     kept: u64,
+    path_bytes: u64,
 }
 
 /// Runs `walk` over some archives, and gives their wanted members by path. Of two with one path the later counts.
@@ -72,7 +77,18 @@ fn explain(error: io::Error) -> ParseError {
 impl<'a> Collector<'a> {
     fn new(wanted: &'a dyn Fn(&str) -> bool, needed: Set<FileId>) -> Collector<'a> {
         let (contents, members) = Default::default();
-        Collector { wanted, needed, contents, members, archives: 0, entries: 0, read: 0, kept: 0 }
+        Collector {
+            wanted,
+            needed,
+            contents,
+            members,
+            largest_member: LARGEST_MEMBER,
+            archives: 0,
+            entries: 0,
+            read: 0,
+            kept: 0,
+            path_bytes: 0,
+        }
     }
 
     /// Counts an entry of any kind against the limits, before its data is read.
@@ -81,12 +97,17 @@ impl<'a> Collector<'a> {
         if self.entries > MOST_MEMBERS {
             return Err(io::Error::other(format!("it has more than the limit of {MOST_MEMBERS} members")));
         }
+        self.count(size)
+    }
+
+    /// Counts bytes that are unpacked, whether of data, of headers or of padding.
+    pub fn count(&mut self, size: u64) -> io::Result<()> {
         self.read = self.read.saturating_add(size);
         within(self.read, MOST_READ, "it unpacks to")
     }
 
     fn reserve(&mut self, size: u64) -> io::Result<Vec<u8>> {
-        within(size, LARGEST_MEMBER, "one member has")?;
+        within(size, self.largest_member, "one member has")?;
         self.kept += size;
         within(self.kept, MOST_KEPT, "the members to read come to")?;
         let mut bytes = Vec::new();
@@ -95,11 +116,25 @@ impl<'a> Collector<'a> {
     }
 
     /// Notes one name of a file.
-    fn name(&mut self, path: String, id: &FileId) {
+    fn name(&mut self, path: String, id: &FileId) -> io::Result<()> {
         if (self.wanted)(&path) {
             self.needed.insert(id.clone());
-            self.members.insert(path, Kept::File(id.clone()));
+            self.keep(path, Kept::File(id.clone()))?;
         }
+        Ok(())
+    }
+
+    fn keep(&mut self, path: String, kept: Kept) -> io::Result<()> {
+        if path.matches('/').count() > DEEPEST_PATH {
+            return Err(io::Error::other(format!("a path has more than the limit of {DEEPEST_PATH} parts")));
+        }
+        let target = match &kept {
+            Kept::Link(target) | Kept::File(FileId::Path(target)) => target.len(),
+            Kept::File(FileId::Inode(_)) => 0,
+        };
+        self.path_bytes += (path.len() + target) as u64;
+        self.members.insert(path, kept);
+        within(self.path_bytes, MOST_PATH_BYTES, "its paths come to")
     }
 
     /// Reads a file's contents, if any of its names so far is wanted.
@@ -114,10 +149,11 @@ impl<'a> Collector<'a> {
         Ok(())
     }
 
-    fn link(&mut self, path: String, target: &[u8]) {
+    fn link(&mut self, path: String, target: &[u8]) -> io::Result<()> {
         if (self.wanted)(&path) {
-            self.members.insert(path, Kept::Link(String::from_utf8_lossy(target).into_owned()));
+            self.keep(path, Kept::Link(String::from_utf8_lossy(target).into_owned()))?;
         }
+        Ok(())
     }
 
     fn finish(mut self) -> io::Result<Vec<Member>> {
@@ -148,11 +184,11 @@ impl<'a> Collector<'a> {
 }
 
 fn within(size: u64, limit: u64, what: &str) -> io::Result<()> {
-    if size > limit {
-        Err(io::Error::other(format!("{what} more than the limit of {} GiB", limit >> 30)))
-    } else {
-        Ok(())
+    if size <= limit {
+        return Ok(());
     }
+    let (number, unit) = if limit >> 30 > 0 { (limit >> 30, "GiB") } else { (limit >> 20, "MiB") };
+    Err(io::Error::other(format!("{what} more than the limit of {number} {unit}")))
 }
 
 /// A member's name as an absolute path, which cannot climb above the root.

@@ -34,17 +34,18 @@ pub fn walk(stream: &mut dyn Read, collector: &mut Collector<'_>) -> io::Result<
         let mut entry = entry?;
         let size = entry.size();
         collector.admit(size)?;
+        collector.count(LARGEST_HEADERS - ration.get())?;
         ration.set(u64::MAX);
         let path = normalise(&entry.path_bytes())?;
         let target = entry.link_name_bytes().unwrap_or_default().into_owned();
         match entry.header().entry_type() {
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                 let id = FileId::Path(path.clone());
-                collector.name(path, &id);
+                collector.name(path, &id)?;
                 collector.contents(id, size, &mut entry)?;
             }
-            EntryType::Link => collector.name(path, &FileId::Path(normalise(&target)?)),
-            EntryType::Symlink => collector.link(path, &target),
+            EntryType::Link => collector.name(path, &FileId::Path(normalise(&target)?))?,
+            EntryType::Symlink => collector.link(path, &target)?,
             _ => {}
         }
         io::copy(&mut entry, &mut io::sink())?;

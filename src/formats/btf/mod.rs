@@ -4,11 +4,11 @@ mod admission;
 mod relocation;
 mod table;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod usage;
 
 use self::table::{Table, Types};
-use super::sections::Elf;
+use super::elf::Elf;
 use crate::model::error::ParseError;
 use crate::model::types::Layouts;
 
@@ -57,8 +57,8 @@ struct ModuleBtf<'a> {
 
 impl<'a> ModuleBtf<'a> {
     fn parse(elf: &Elf<'a>) -> Result<Option<ModuleBtf<'a>>, BtfRejection> {
-        let Some(own) = elf.section(".BTF") else { return Ok(None) };
-        let distilled = elf.section(".BTF.base").map(Table::parse).transpose()?;
+        let Some(own) = elf.contents(".BTF") else { return Ok(None) };
+        let distilled = elf.contents(".BTF.base").map(Table::parse).transpose()?;
         Ok(Some(ModuleBtf { own: Table::parse(own)?, distilled }))
     }
 

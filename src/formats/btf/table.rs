@@ -1,7 +1,7 @@
 //! One blob of BTF, and a module's blob on top of the one that it continues.
 
 use super::BtfRejection;
-use crate::formats::sections::{ByteOrder, c_string};
+use crate::formats::bytes::{ByteOrder, c_string};
 
 pub const HEADER: usize = 24;
 const LARGEST_ID: u32 = 0xf_ffff;

@@ -91,6 +91,24 @@ fn pointing(base: &Writer, to: u32) -> Writer {
     own
 }
 
+/// Modules, each with its kernel's BTF.
+pub fn samples() -> Vec<[Vec<u8>; 2]> {
+    let mut every_kind = pointing(&kernel(), DEVICE);
+    let inner = every_kind.structure("", 8, &[("lanes", INT, 0), ("width", INT, 4)]);
+    every_kind.structure("ib_attr", 12, &[("speed", INT, 0), ("", inner, 4)]);
+    let (value, prototype) = (every_kind.name("ONE"), every_kind.add(Kind::Prototype, "", 1, &[INT, 0, INT]));
+    let variable = every_kind.add(Kind::Variable, "count", 0, &[INT, 1]);
+    every_kind.add(Kind::Array, "", 0, &[0, inner, INT, 2]);
+    every_kind.add(Kind::Enum, "state", 1, &[4, value, 1]);
+    every_kind.add(Kind::Function, "start", 0, &[prototype]);
+    every_kind.add(Kind::DataSection, ".data", 1, &[4, variable, 0, 4]);
+    every_kind.add(Kind::TypeTag, "user", 0, &[INT]);
+    let mut distilled = Writer::base();
+    let device = distilled.structure("ib_device", 12, &[]);
+    let modules = [module(&every_kind.bytes(), None), module(&pointing(&distilled, device).bytes(), Some(&distilled))];
+    modules.map(|module| [module, kernel().bytes()]).into()
+}
+
 fn used(module: &[u8], kernel: Option<&Writer>) -> Result<String, ParseError> {
     let bytes = kernel.map(Writer::bytes);
     let base = bytes.as_deref().map(|bytes| Base::parse(bytes).unwrap());
@@ -176,6 +194,16 @@ fn a_structure_inside_itself_is_an_error() {
     let mut own = kernel().split();
     let itself = own.last_id + 1;
     own.structure("ib_loop", 4, &[("", itself, 0), ("", itself, 0)]);
+    assert!(used(&module(&own.bytes(), None), Some(&kernel())).is_err());
+}
+
+#[test]
+fn a_long_name_that_nesting_repeats_is_an_error() {
+    let mut own = kernel().split();
+    let mut inner = own.structure("", 4, &[(&"x".repeat(4000), INT, 0)]);
+    for name in ["", "", "", "", "ib_outer"] {
+        inner = own.structure(name, 4, &[("", inner, 0); 8]);
+    }
     assert!(used(&module(&own.bytes(), None), Some(&kernel())).is_err());
 }
 

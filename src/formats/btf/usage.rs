@@ -1,12 +1,11 @@
 //! The structures that a module was compiled with, as far as its BTF proves.
 
 use super::table::{Kind, Member, Table, Type, Types};
+use crate::formats::budget::Budget;
 use crate::model::error::ParseError;
 use crate::model::types::{Layout, Layouts};
 use crate::model::{Name, Set};
 
-/// A bound on anonymous members that nest, or repeat, without end. A whole kernel has about 100,000 members.
-const MOST_MEMBERS: usize = 2_000_000;
 const DEEPEST_NESTING: usize = 32;
 
 pub fn layouts(
@@ -17,7 +16,7 @@ pub fn layouts(
     if !types.own.iter().all(|found| is_coherent(types, found)) {
         return Err(ParseError::new("the module's BTF was made for another build of the kernel"));
     }
-    let mut budget = MOST_MEMBERS;
+    let mut budget = Budget::new(types.own.types.len());
     let mut layouts = Layouts::default();
     for found in types.own.named_structures() {
         if let Some(name) = struct_name(types, found).filter(|name| wanted(name)) {
@@ -63,7 +62,7 @@ fn struct_name<'a>(types: Types<'a>, found: Type<'_>) -> Option<&'a str> {
 }
 
 /// Whether the module has its own, different version of one of the kernel's structures.
-fn redefines_any(own: &Layouts, kernel: Types<'_>, budget: &mut usize) -> Result<bool, ParseError> {
+fn redefines_any(own: &Layouts, kernel: Types<'_>, budget: &mut Budget) -> Result<bool, ParseError> {
     if own.is_empty() {
         return Ok(false);
     }
@@ -102,9 +101,11 @@ fn reached_in_base<'a>(types: Types<'a>, wanted: &dyn Fn(&str) -> bool, trusts_p
     reached
 }
 
-fn layout(types: Types<'_>, found: Type<'_>, budget: &mut usize) -> Result<Layout, ParseError> {
+fn layout(types: Types<'_>, found: Type<'_>, budget: &mut Budget) -> Result<Layout, ParseError> {
     let mut fields = Vec::new();
-    flatten(types, found, 0, DEEPEST_NESTING, budget, &mut fields)
+    budget
+        .spend(types.name(found.name).map_or(0, <[u8]>::len))
+        .and_then(|()| flatten(types, found, 0, DEEPEST_NESTING, budget, &mut fields))
         .ok_or_else(|| ParseError::new("a structure in the BTF is damaged"))?;
     Ok(Layout { size: found.value.into(), fields })
 }
@@ -114,13 +115,14 @@ fn flatten(
     found: Type<'_>,
     start: u64,
     depth: usize,
-    budget: &mut usize,
+    budget: &mut Budget,
     fields: &mut Vec<(Name, u64)>,
 ) -> Option<()> {
     for member in found.members() {
-        *budget = budget.checked_sub(1)?;
+        let name = types.name(member.name)?;
+        budget.spend(name.len())?;
         let offset = start + u64::from(member.bit_offset);
-        match types.name(member.name)? {
+        match name {
             [] => flatten(types, types.resolve(member.id)?.1, offset, depth.checked_sub(1)?, budget, fields)?,
             name => fields.push((Name::from_utf8_lossy(name), offset)),
         }

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::io::Read;
 
 use gimli::{DwarfSections, EndianSlice, RelocateReader, RunTimeEndian, SectionId};
-use object::{CompressionFormat, Object, ObjectSection};
+use object::elf::{ELFCOMPRESS_ZSTD, SHF_COMPRESSED};
 
 use crate::formats::compression::Codec;
-use crate::formats::sections::{Elf, Relocations};
+use crate::formats::elf::{self, Elf, Relocations, Symbols};
 use crate::model::error::ParseError;
 
 const LARGEST_SECTION: u64 = 1 << 30;
@@ -15,11 +15,12 @@ const LARGEST_SECTION: u64 = 1 << 30;
 pub type Reader<'a> = RelocateReader<EndianSlice<'a, RunTimeEndian>, &'a Section<'a>>;
 
 pub struct Section<'a> {
-    elf: &'a Elf<'a>,
     bytes: Cow<'a, [u8]>,
+    endian: RunTimeEndian,
+    symbols: Symbols<'a>,
     relocations: Relocations<'a>,
     /// The positions of the relocations by offset, unless they are in that order already.
-    order: Option<Vec<u32>>,
+    by_offset: Option<Vec<u32>>,
 }
 
 impl std::fmt::Debug for Section<'_> {
@@ -29,59 +30,62 @@ impl std::fmt::Debug for Section<'_> {
 }
 
 /// The sections that types and file names are in. The others read as empty.
-pub fn load<'a>(elf: &'a Elf<'a>) -> Result<DwarfSections<Section<'a>>, ParseError> {
+pub fn load<'a>(elf: &Elf<'a>) -> Result<DwarfSections<Section<'a>>, ParseError> {
     use SectionId::*;
+    let endian = if elf.order.big { RunTimeEndian::Big } else { RunTimeEndian::Little };
+    let symbols = elf.symbols()?;
     DwarfSections::load(|id| {
         let is_needed =
             matches!(id, DebugInfo | DebugAbbrev | DebugStr | DebugStrOffsets | DebugLine | DebugLineStr | DebugAddr);
-        let name = if is_needed { id.name() } else { ".unread" };
-        let relocations = elf.relocations(name);
-        let positions = 0..relocations.count() as u32;
-        let offset = |position: &u32| relocations.offset(*position as usize);
-        let order = (!positions.clone().is_sorted_by_key(|position| offset(&position))).then(|| {
-            let mut order: Vec<u32> = positions.collect();
-            order.sort_by_key(offset);
-            order
+        let section = elf.section(id.name()).filter(|_| is_needed);
+        let relocations = section.map(|section| elf.relocations_of(section)).unwrap_or_default();
+        let by_offset = (!relocations.iter().is_sorted_by_key(|relocation| relocation.offset)).then(|| {
+            let mut positions: Vec<u32> = (0..relocations.count() as u32).collect();
+            positions.sort_by_key(|position| relocations.get(*position as usize).map(|relocation| relocation.offset));
+            positions
         });
-        Ok(Section { elf, bytes: contents(elf, name)?, relocations, order })
+        let bytes = section.map(|section| contents(elf, section, id.name())).transpose()?.unwrap_or_default();
+        Ok(Section { bytes, endian, symbols, relocations, by_offset })
     })
 }
 
-fn contents<'a>(elf: &Elf<'a>, name: &str) -> Result<Cow<'a, [u8]>, ParseError> {
-    let Some(section) = elf.file.section_by_name(name) else { return Ok(Cow::default()) };
-    let damaged = |reason: &dyn std::fmt::Display| ParseError::new(format!("{name} is damaged: {reason}"));
-    let stored = section.compressed_data().map_err(|error| damaged(&error))?;
-    match stored.format {
-        CompressionFormat::None => Ok(stored.data.into()),
-        _ if stored.uncompressed_size > LARGEST_SECTION => {
-            Err(ParseError::new(format!("{name} is over the limit of {} MiB", LARGEST_SECTION >> 20)))
-        }
-        CompressionFormat::Zstandard => Ok(Codec::Zstd.decode(stored.data, stored.uncompressed_size)?.into()),
-        _ => {
-            let mut bytes = Vec::new();
-            let mut stream = flate2::bufread::ZlibDecoder::new(stored.data).take(stored.uncompressed_size);
-            stream.read_to_end(&mut bytes).map_err(|error| damaged(&error))?;
-            Ok(bytes.into())
-        }
+fn contents<'a>(elf: &Elf<'a>, section: &elf::Section<'a>, name: &str) -> Result<Cow<'a, [u8]>, ParseError> {
+    if section.flags & SHF_COMPRESSED.0 == 0 {
+        return Ok(section.data.into());
     }
+    let damaged = |reason: &dyn std::fmt::Display| ParseError::new(format!("{name} is damaged: {reason}"));
+    // Three words come first: the codec, the size and an alignment.
+    let word = elf.word_size();
+    let (header, stored) = section.data.split_at_checked(3 * word).ok_or_else(|| damaged(&"it is cut short"))?;
+    let size = elf.order.read(header, word, word).filter(|size| *size <= LARGEST_SECTION);
+    let size =
+        size.ok_or_else(|| ParseError::new(format!("{name} is over the limit of {} MiB", LARGEST_SECTION >> 20)))?;
+    if elf.order.u32(header, 0) == Some(ELFCOMPRESS_ZSTD.0) {
+        return Ok(Codec::Zstd.decode(stored, size)?.into());
+    }
+    let mut bytes = Vec::new();
+    flate2::bufread::ZlibDecoder::new(stored).take(size).read_to_end(&mut bytes).map_err(|error| damaged(&error))?;
+    Ok(bytes.into())
 }
 
 impl<'a> Section<'a> {
     pub fn reader(&'a self) -> Reader<'a> {
-        let endian = if self.elf.order.big { RunTimeEndian::Big } else { RunTimeEndian::Little };
-        RelocateReader::new(EndianSlice::new(&self.bytes, endian), self)
+        RelocateReader::new(EndianSlice::new(&self.bytes, self.endian), self)
     }
 
     fn relocated(&self, offset: u64, stored: u64) -> Option<u64> {
-        let position = |rank: usize| self.order.as_ref().map_or(rank, |order| order[rank] as usize);
+        let ranked = |rank: usize| match &self.by_offset {
+            Some(positions) => self.relocations.get(*positions.get(rank)? as usize),
+            None => self.relocations.get(rank),
+        };
         let (mut low, mut high) = (0, self.relocations.count());
         while low < high {
             let middle = low.midpoint(high);
-            if self.relocations.offset(position(middle)) < offset { low = middle + 1 } else { high = middle }
+            if ranked(middle)?.offset < offset { low = middle + 1 } else { high = middle }
         }
-        let found = (low < self.relocations.count()).then(|| self.relocations.get(position(low)));
-        let relocation = found.filter(|relocation| relocation.offset == offset)?;
-        Some(self.elf.symbol_value(relocation.symbol)?.wrapping_add(relocation.addend.unwrap_or(stored)))
+        let relocation = ranked(low).filter(|relocation| relocation.offset == offset)?;
+        let addend = relocation.addend.map_or(stored, i64::cast_unsigned);
+        Some(self.symbols.get(relocation.symbol)?.value.wrapping_add(addend))
     }
 }
 

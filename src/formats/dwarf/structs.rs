@@ -3,27 +3,28 @@
 use gimli::{AttributeValue, DebuggingInformationEntry, Reader as _, UnitOffset, UnitRef, constants as dw};
 
 use super::sections::Reader;
-use super::{damaged, text};
+use super::{damaged, endless, text};
+use crate::formats::budget::Budget;
 use crate::model::Name;
 use crate::model::error::ParseError;
 use crate::model::types::{Layout, Layouts};
 
 type Entry<'a> = DebuggingInformationEntry<Reader<'a>>;
 
-/// Bounds on anonymous members that nest, or repeat, without end.
-const MOST_ENTRIES: usize = 1 << 20;
 const DEEPEST_NESTING: usize = 32;
 
 pub fn collect(
     unit: UnitRef<'_, Reader<'_>>,
     wanted: &dyn Fn(&str) -> bool,
+    budget: &mut Budget,
     layouts: &mut Layouts,
 ) -> Result<(), ParseError> {
-    let mut budget = MOST_ENTRIES;
     let mut entries = unit.entries_raw(None).map_err(damaged)?;
     while !entries.is_empty() {
         let offset = entries.next_offset();
         let Some(abbreviation) = entries.read_abbreviation().map_err(damaged)? else { continue };
+        // An attribute may take no room in the entry.
+        budget.spend_on_bytes(abbreviation.attributes().len()).ok_or_else(endless)?;
         entries.skip_attributes(abbreviation.attributes()).map_err(damaged)?;
         if abbreviation.tag() != dw::DW_TAG_structure_type {
             continue;
@@ -33,10 +34,10 @@ pub fn collect(
         let (Some(name), Some(size)) = (entry.attr_value(dw::DW_AT_name), number(&entry, dw::DW_AT_byte_size)) else {
             continue;
         };
-        let name = text(unit, name)?;
+        let name = text(unit, name, budget)?;
         if wanted(&name) {
             let mut fields = Vec::new();
-            flatten(unit, offset, 0, DEEPEST_NESTING, &mut budget, &mut fields)
+            flatten(unit, offset, 0, DEEPEST_NESTING, budget, &mut fields)
                 .ok_or_else(|| damaged(format!("the members of struct {name} cannot be read")))?;
             layouts.insert(&name, Layout { size, fields });
         }
@@ -49,7 +50,7 @@ fn flatten(
     offset: UnitOffset,
     start: u64,
     depth: usize,
-    budget: &mut usize,
+    budget: &mut Budget,
     fields: &mut Vec<(Name, u64)>,
 ) -> Option<()> {
     let depth = depth.checked_sub(1)?;
@@ -60,12 +61,12 @@ fn flatten(
     }
     let mut children = root.children();
     while let Some(child) = children.next().ok()? {
-        *budget = budget.checked_sub(1)?;
         let member = child.entry();
+        budget.spend(member.attrs().len())?;
         if member.tag() == dw::DW_TAG_member {
             let offset = start.checked_add(bit_offset(unit, member)?)?;
             match member.attr_value(dw::DW_AT_name) {
-                Some(name) => fields.push((text(unit, name).ok()?, offset)),
+                Some(name) => fields.push((text(unit, name, budget).ok()?, offset)),
                 None => flatten(unit, type_of(member)?, offset, depth, budget, fields)?,
             }
         }

@@ -18,11 +18,15 @@ struct __attribute__((packed)) tight { char lead : 7; unsigned straddling : 30; 
 
 /// Two units linked into one relocatable file, as in a module, so that the second reads right only when relocated.
 fn compile(options: &[&str]) -> (Vec<u8>, tempfile::TempDir) {
+    compile_with("struct port { int unrelated; } private_port;", options)
+}
+
+fn compile_with(first_unit: &str, options: &[&str]) -> (Vec<u8>, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, text: &str| fs::write(folder.path().join(name), text).unwrap();
     fs::create_dir(folder.path().join("include")).unwrap();
     write("include/device.h", HEADER);
-    write("one.c", "struct port { int unrelated; } private_port;");
+    write("one.c", first_unit);
     write("two.c", "#include <device.h>\nstruct device device; struct tight tight;");
     let mut compiler = Command::new("cc");
     compiler
@@ -31,6 +35,12 @@ fn compile(options: &[&str]) -> (Vec<u8>, tempfile::TempDir) {
         .args(options);
     assert!(compiler.status().unwrap().success(), "{compiler:?}");
     (fs::read(folder.path().join("m.ko")).unwrap(), folder)
+}
+
+const OPTIONS: [&[&str]; 4] = [&["-gdwarf-2"], &["-gdwarf-4"], &["-gdwarf-5"], &["-gdwarf-5", "-gz"]];
+
+pub fn samples() -> Vec<Vec<u8>> {
+    OPTIONS.map(|options| compile(options).0).into()
 }
 
 fn layout(size: u64, fields: &[(&str, u64)]) -> Layout {
@@ -54,7 +64,7 @@ fn every_version_gives_the_same_layouts_and_headers() {
     expected.insert("port", layout(2, &[("number", 0)]));
     expected.insert("port", layout(4, &[("unrelated", 0)]));
     expected.insert("tight", layout(5, &[("lead", 0), ("straddling", 7)]));
-    for options in [&["-gdwarf-2"][..], &["-gdwarf-4"], &["-gdwarf-5"], &["-gdwarf-5", "-gz"]] {
+    for options in OPTIONS {
         let (module, folder) = compile(options);
         assert_eq!(layouts(&module, &|_| true).unwrap(), expected, "{options:?}");
         assert!(!layouts(&module, &|name| name == "port").unwrap().contains("device"));
@@ -67,6 +77,14 @@ fn every_version_gives_the_same_layouts_and_headers() {
 fn a_module_without_dwarf_gives_nothing() {
     let (module, _) = compile(&[]);
     assert_eq!((layouts(&module, &|_| true), header_paths(&module)), (Ok(Layouts::default()), Ok(vec![])));
+}
+
+#[test]
+fn a_long_name_that_many_structures_share_is_an_error() {
+    let uses: String = (0..100).map(|number| format!("struct s{number} {{ int LONG; }} v{number};")).collect();
+    let (module, _) = compile_with(&format!("#define LONG {}\n{uses}", "x".repeat(1 << 20)), &["-g"]);
+    assert!(layouts(&module, &|name| name == "s1").unwrap().contains("s1"));
+    assert!(layouts(&module, &|_| true).is_err());
 }
 
 #[test]

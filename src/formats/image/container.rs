@@ -2,8 +2,9 @@
 
 use std::io::Read;
 
+use crate::formats::bytes::ByteOrder;
 use crate::formats::compression::{Codec, DecodeError};
-use crate::formats::sections::{ByteOrder, Elf};
+use crate::formats::elf::Elf;
 use crate::model::arch::Arch;
 use crate::model::error::ParseError;
 
@@ -48,7 +49,7 @@ fn container(bytes: &[u8]) -> Option<Container> {
         codec.reader(bytes).ok()?.read_exact(&mut head).ok()?;
         (is_linked_elf(&head) || flat_arch(&head).is_some()).then_some(Container::Compressed(codec))
     } else if has(bytes, 0, b"\x7fELF") {
-        (is_linked_elf(bytes) && Elf::parse(bytes).ok()?.section("__ksymtab").is_some()).then_some(Container::Bare)
+        (is_linked_elf(bytes) && Elf::parse(bytes).ok()?.contents("__ksymtab").is_some()).then_some(Container::Bare)
     } else if has(bytes, 0x202, b"HdrS") {
         Some(Container::BzImage)
     } else if has(bytes, 0x24, b"\x18\x28\x6f\x01") || has(bytes, 0x10008, b"S390EP") {

@@ -6,8 +6,8 @@
 
 use memchr::memmem;
 
-use super::records::{self, Form, Record, Region};
-use crate::formats::sections::ByteOrder;
+use super::records::{self, Form, MOST_RECORDS, Record, Region};
+use crate::formats::bytes::ByteOrder;
 use crate::model::Set;
 use crate::model::symbol_table::SymbolTable;
 
@@ -48,9 +48,9 @@ fn table_around(memory: Region<'_>, form: Form, known: usize) -> Option<SymbolTa
             .filter(|record| record.texts().all(|text| (at..at + REACH).contains(&text.at)))
     };
     let earlier = (1..).map_while(|steps| known.checked_sub(steps * form.size()));
-    let start = earlier.take_while(|at| read(*at).is_some()).last().unwrap_or(known);
-    let records: Vec<Record> = (start..).step_by(form.size()).map_while(read).collect();
-    let count = records.len();
+    let start = earlier.take(MOST_RECORDS).take_while(|at| read(*at).is_some()).last().unwrap_or(known);
+    let records: Vec<Record> = (start..).step_by(form.size()).map_while(read).take(MOST_RECORDS + 1).collect();
+    let count = Some(records.len()).filter(|count| *count <= MOST_RECORDS)?;
     let between = memory.bytes.get(start + count * form.size()..start_of_strings(memory.bytes, &records)?)?;
 
     let mut sorted_runs = records.chunk_by(|record, next| record.name.text < next.name.text);

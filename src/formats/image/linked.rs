@@ -1,26 +1,20 @@
 //! The exports of an ELF `vmlinux`, from its sections.
 
-use object::{Object, ObjectSection};
-
-use super::records::{self, Form, Record, Region};
-use crate::formats::sections::Elf;
+use super::records::{self, Form, MOST_RECORDS, Record, Region};
+use crate::formats::elf::{EXPORT_TABLES, Elf};
 use crate::model::symbol_table::SymbolTable;
-
-/// The suffix of each table's name, and whether its exports are GPL-only.
-const TABLES: [(&str, bool); 5] =
-    [("", false), ("_gpl", true), ("_gpl_future", false), ("_unused", false), ("_unused_gpl", true)];
 
 pub fn exports(elf: &Elf<'_>) -> Option<SymbolTable> {
     let strings = region(elf, "__ksymtab_strings")?;
     let ordinary = region(elf, "__ksymtab")?;
     let form = Form::all(elf.order).find(|form| read_records(*form, ordinary, strings).is_some())?;
-    let has_crcs = elf.section("__kcrctab").is_some();
-    let mut exports = SymbolTable::with_capacity(strings.bytes.len() / 16);
-    for (suffix, gpl_only) in TABLES {
+    let has_crcs = elf.contents("__kcrctab").is_some();
+    let mut exports = SymbolTable::with_capacity(2 * ordinary.bytes.len() / form.size());
+    for (suffix, gpl_only) in EXPORT_TABLES {
         let Some(table) = region(elf, &format!("__ksymtab{suffix}")) else { continue };
         let records = read_records(form, table, strings)?;
         let crcs = if has_crcs { read_crcs(elf, suffix, records.len())? } else { Vec::new() };
-        let flags = elf.section("__kflagstab").filter(|_| suffix.is_empty());
+        let flags = elf.contents("__kflagstab").filter(|_| suffix.is_empty());
         for (index, record) in records.iter().enumerate() {
             let gpl_only = match flags {
                 Some(flags) => records::is_gpl_only(*flags.get(index)?),
@@ -35,12 +29,15 @@ pub fn exports(elf: &Elf<'_>) -> Option<SymbolTable> {
 }
 
 fn region<'a>(elf: &Elf<'a>, name: &str) -> Option<Region<'a>> {
-    Some(Region { bytes: elf.section(name)?, address: elf.file.section_by_name(name)?.address() })
+    Some(Region { bytes: elf.contents(name)?, address: elf.section(name)?.address })
 }
 
 /// Every record of a table, if all of it has this form.
-fn read_records<'a>(form: Form, table: Region<'_>, strings: Region<'a>) -> Option<Vec<Record<'a>>> {
+pub(super) fn read_records<'a>(form: Form, table: Region<'_>, strings: Region<'a>) -> Option<Vec<Record<'a>>> {
     let starts = (0..table.bytes.len()).step_by(form.size());
+    if starts.len() > MOST_RECORDS {
+        return None;
+    }
     let records: Vec<_> = starts.map(|at| Record::read(form, table, at, strings)).collect::<Option<_>>()?;
     records.is_sorted_by_key(|record| record.name.text).then_some(records)
 }

@@ -5,14 +5,15 @@ mod flat;
 mod linked;
 mod records;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use memchr::memmem;
 
 pub use self::container::{is_image, unpack};
 use self::records::Form;
+use super::bytes::{ByteOrder, c_string};
 use super::compression::Codec;
-use super::sections::{ByteOrder, Elf, c_string};
+use super::elf::Elf;
 use crate::model::arch::Arch;
 use crate::model::error::ParseError;
 use crate::model::image::ImageFacts;
@@ -66,7 +67,7 @@ fn config(unpacked: &[u8]) -> Option<String> {
 /// The kernel's BTF, from an ELF file, a flat image or `/sys/kernel/btf/vmlinux`.
 pub fn btf(unpacked: &[u8]) -> Option<&[u8]> {
     if unpacked.starts_with(b"\x7fELF") {
-        return Elf::parse(unpacked).ok()?.section(".BTF");
+        return Elf::parse(unpacked).ok()?.contents(".BTF");
     }
     // Built-in BPF programs bring small BTF of their own.
     let headers = [(b"\x9f\xeb\x01\0", false), (b"\xeb\x9f\x01\0", true)];

@@ -1,10 +1,12 @@
 //! The records of `__ksymtab`, in each of their forms.
 
-use crate::formats::sections::{ByteOrder, c_string};
+use crate::formats::bytes::{ByteOrder, c_string};
 use crate::model::export::{Crc, VMLINUX};
 use crate::model::symbol_table::Row;
 
 const LONGEST_NAME: usize = 512;
+/// In one table. Records can share a name, so the size of the image does not bound their memory.
+pub const MOST_RECORDS: usize = 65_536;
 
 /// A record is the symbol's address, its name and, from 5.4, its namespace.
 #[derive(Clone, Copy, Debug)]

@@ -80,7 +80,6 @@ impl Kernel {
         let mut image = vec![0; TABLES_AT];
         image[0x38..0x3c].copy_from_slice(b"ARMd");
         image.extend(self.sections().into_iter().flat_map(|(_, bytes)| bytes));
-        image.resize(1 << 16, 0);
         image
     }
 
@@ -149,28 +148,55 @@ fn a_table_with_an_unreadable_record_is_not_returned_in_part() {
     }
 }
 
+/// A bzImage, an EFI zboot image, a zImage and a compressed file.
+fn containers(codec: Codec, kernel: &[u8]) -> [Vec<u8>; 4] {
+    let payload = [encode(codec, kernel), (kernel.len() as u32).to_le_bytes().to_vec()].concat();
+    let length = (payload.len() as u32).to_le_bytes();
+    let wrapped = |fields: &[(usize, &[u8])]| {
+        let mut image = [&[0; 0x410][..], &payload].concat();
+        fields.iter().for_each(|(at, bytes)| image[*at..][..bytes.len()].copy_from_slice(bytes));
+        image
+    };
+    let bz_image = wrapped(&[(0x1f1, &[1]), (0x202, b"HdrS"), (0x248, &[0x10]), (0x24c, &length)]);
+    let zboot = wrapped(&[(0, b"MZ\0\0zimg\x10\x04"), (12, &length)]);
+    let z_image = wrapped(&[(0x24, b"\x18\x28\x6f\x01"), (0x100, b"\xfd7zXZ\0")]);
+    [bz_image, zboot, z_image, encode(codec, kernel)]
+}
+
+pub fn samples() -> Vec<Vec<u8>> {
+    let bare = kernels().step_by(5).flat_map(|kernel| [kernel.flat(), kernel.elf()]);
+    bare.chain(containers(Codec::Lz4, &padded(kernels().next().unwrap().flat()))).collect()
+}
+
+/// A kernel is told from a decompressor's constants by its length.
+fn padded(mut image: Vec<u8>) -> Vec<u8> {
+    image.resize(1 << 16, 0);
+    image
+}
+
 #[test]
 fn every_container_unpacks_with_every_codec() {
     let kernel = kernels().next().unwrap();
     assert_eq!(read(&unpack(&kernel.elf()).unwrap()).unwrap().arch, Some(Arch::X86_64));
     assert_eq!(read(&unpack(&kernel.flat()).unwrap()).unwrap().arch, Some(Arch::ARM64));
-    let flat = kernel.flat();
+    let flat = padded(kernel.flat());
     for codec in CODECS {
-        let payload = [encode(codec, &flat), (flat.len() as u32).to_le_bytes().to_vec()].concat();
-        let length = (payload.len() as u32).to_le_bytes();
-        let wrapped = |fields: &[(usize, &[u8])]| {
-            let mut image = [&[0; 0x410][..], &payload].concat();
-            fields.iter().for_each(|(at, bytes)| image[*at..][..bytes.len()].copy_from_slice(bytes));
-            image
-        };
-        let bz_image = wrapped(&[(0x1f1, &[1]), (0x202, b"HdrS"), (0x248, &[0x10]), (0x24c, &length)]);
-        let zboot = wrapped(&[(0, b"MZ\0\0zimg\x10\x04"), (12, &length)]);
-        let z_image = wrapped(&[(0x24, b"\x18\x28\x6f\x01"), (0x100, b"\xfd7zXZ\0")]);
-        for image in [bz_image, zboot, z_image, encode(codec, &flat)] {
+        for image in containers(codec, &flat) {
             assert!(unpack(&image).unwrap() == flat, "{codec}");
             assert!(unpack(&image[..image.len() - 40]).is_err(), "{codec}");
         }
     }
+}
+
+#[test]
+fn a_table_beyond_the_limit_is_not_read() {
+    let form = Form { order: ByteOrder { big: false }, width: 4, relative: false, fields: 2 };
+    let strings = records::Region { bytes: b"name\0", address: 1 };
+    let count = |count: usize| {
+        let table = records::Region { bytes: &[0, 0, 0, 0, 1, 0, 0, 0].repeat(count), address: 0 };
+        linked::read_records(form, table, strings).map(|records| records.len())
+    };
+    assert_eq!((count(65_536), count(65_537)), (Some(65_536), None));
 }
 
 #[test]

@@ -1,10 +1,7 @@
 //! The CRCs that a module recorded for its imports: the fixed, Ubuntu and extended tables.
 
-use object::Endianness;
-use object::read::elf::FileHeader;
-
-use super::sections::Elf;
-use super::string_at;
+use crate::formats::bytes::name_at;
+use crate::formats::elf::Elf;
 use crate::model::Map;
 use crate::model::export::Crc;
 use crate::model::module::{Fault, Recorded};
@@ -19,7 +16,7 @@ pub struct Versions<'a> {
 }
 
 impl<'a> Versions<'a> {
-    pub fn parse<E: FileHeader<Endian = Endianness>>(elf: &Elf<'a, E>, faults: &mut Vec<Fault>) -> Versions<'a> {
+    pub fn parse(elf: &Elf<'a>, faults: &mut Vec<Fault>) -> Versions<'a> {
         let mut versions = Versions::default();
         let undotted = |name: &'a [u8]| name.strip_prefix(b".").filter(|_| elf.arch.is_ppc64()).unwrap_or(name);
         // Of two records for one name, the kernel stops at the first.
@@ -38,7 +35,7 @@ impl<'a> Versions<'a> {
                 if memchr::memchr_iter(0, names.data).count() < count {
                     faults.push(Fault::ExtendedVersionsShort);
                 }
-                let crcs = (0..count).filter_map(|position| elf.number(crcs.data, position * 4, 4));
+                let crcs = (0..count).filter_map(|position| elf.order.read(crcs.data, position * 4, 4));
                 for (name, crc) in names.data.split(|byte| *byte == 0).zip(crcs) {
                     versions.by_name.entry(undotted(name)).or_default().extended.get_or_insert(Crc(crc));
                 }
@@ -54,24 +51,21 @@ impl<'a> Versions<'a> {
     }
 }
 
-fn fixed_records<'a, E: FileHeader<Endian = Endianness>>(elf: &Elf<'a, E>, data: &'a [u8]) -> Vec<(&'a [u8], Crc)> {
+fn fixed_records<'a>(elf: &Elf<'a>, data: &'a [u8]) -> Vec<(&'a [u8], Crc)> {
     let width = elf.word_size();
-    let record = |bytes: &'a [u8]| Some((string_at(bytes, width), Crc(elf.number(bytes, 0, width)?)));
+    let record = |bytes: &'a [u8]| Some((name_at(bytes, width), Crc(elf.order.read(bytes, 0, width)?)));
     data.chunks_exact(FIXED_RECORD).filter_map(record).collect()
 }
 
 /// Ubuntu's records: a length, a CRC and a padded name. Nothing marks the form, so every length must fit its name.
-fn variable_records<'a, E: FileHeader<Endian = Endianness>>(
-    elf: &Elf<'a, E>,
-    mut data: &'a [u8],
-) -> Option<Vec<(&'a [u8], Crc)>> {
+fn variable_records<'a>(elf: &Elf<'a>, mut data: &'a [u8]) -> Option<Vec<(&'a [u8], Crc)>> {
     let mut records = Vec::new();
-    while let Some(length @ 1..) = elf.number(data, 0, 4) {
-        let name = string_at(data, 8);
+    while let Some(length @ 1..) = elf.order.read(data, 0, 4) {
+        let name = name_at(data, 8);
         if length != 8 + (name.len() as u64 + 1).next_multiple_of(4) {
             return None;
         }
-        records.push((name, Crc(elf.number(data, 4, 4)?)));
+        records.push((name, Crc(elf.order.read(data, 4, 4)?)));
         data = data.get(length as usize..)?;
     }
     (!records.is_empty() && data.iter().all(|byte| *byte == 0)).then_some(records)

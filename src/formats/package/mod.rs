@@ -3,7 +3,7 @@
 mod deb;
 mod rpm;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::io::{self, BufReader, Read};
 

@@ -2,13 +2,15 @@
 
 use super::walk_payload;
 use crate::formats::archive::{self, cpio};
-use crate::formats::sections::ByteOrder;
+use crate::formats::bytes::ByteOrder;
 use crate::model::Map;
 use crate::model::error::ParseError;
 use crate::model::package::Package;
 
 pub const MAGIC: &[u8] = b"\xed\xab\xee\xdb";
 const LEAD: usize = 96;
+/// RPM's own limit.
+const LARGEST_STORE: usize = 256 << 20;
 const BIG: ByteOrder = ByteOrder { big: true };
 
 pub const NAME: u32 = 1000;
@@ -48,7 +50,8 @@ impl<'a> Header<'a> {
         let (start, rest) =
             bytes.get(at..)?.split_at_checked(16).filter(|(start, _)| start.starts_with(b"\x8e\xad\xe8"))?;
         let (index, rest) = rest.split_at_checked((BIG.u32(start, 8)? as usize).checked_mul(16)?)?;
-        let (store, rest) = rest.split_at_checked(BIG.u32(start, 12)? as usize)?;
+        let (store, rest) =
+            rest.split_at_checked(BIG.u32(start, 12)? as usize).filter(|(store, _)| store.len() <= LARGEST_STORE)?;
         Some((Header { index, store }, bytes.len() - rest.len()))
     }
 

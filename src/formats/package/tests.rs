@@ -26,8 +26,11 @@ fn tar(entries: &[(&str, EntryType, &str)]) -> Vec<u8> {
 }
 
 fn deb(data: &[u8]) -> Vec<u8> {
-    let control =
-        tar(&[("./control", EntryType::Regular, "Description: x\n Version: no\nPackage: demo\nversion:1.0-2\r\n")]);
+    deb_with("Description: x\n Version: no\nPackage: demo\nversion:1.0-2\r\n", data)
+}
+
+fn deb_with(control: &str, data: &[u8]) -> Vec<u8> {
+    let control = tar(&[("./control", EntryType::Regular, control)]);
     let mut bytes = b"!<arch>\n".to_vec();
     for (name, part) in
         [("debian-binary", &b"2.0\n"[..]), ("control.tar.gz", &encode(Codec::Gzip, &control)), ("data.tar", data)]
@@ -86,8 +89,7 @@ fn both_kinds_read_alike_in_every_compression() {
     assert!(!is_package(b"!<arch>\nlibrary.o/"));
 }
 
-#[test]
-fn a_stripped_payload_takes_its_names_from_the_header() {
+fn stripped_rpm() -> Vec<u8> {
     let numbers = |tag, width: usize, values: [u32; 4]| {
         (tag, 4, values.iter().flat_map(|value| u64::from(*value).to_be_bytes()[8 - width..].to_vec()).collect())
     };
@@ -102,7 +104,17 @@ fn a_stripped_payload_takes_its_names_from_the_header() {
     ];
     let entries = [(0, "module\0\0"), (2, "a.ko"), (1, ""), (3, "shared\0\0")];
     let payload = entries.map(|(number, data)| format!("07070X{number:08x}\0\0{data}")).concat();
-    assert_eq!(read(&rpm(&tags, &[payload.as_bytes(), &cpio(&[])].concat()), &is_module).unwrap(), expected());
+    rpm(&tags, &[payload.as_bytes(), &cpio(&[])].concat())
+}
+
+pub fn samples() -> Vec<Vec<u8>> {
+    let packed = CODECS.map(|codec| [deb(&encode(codec, &deb_data())), rpm(&[], &encode(codec, &rpm_data()))]);
+    packed.into_iter().flatten().chain([deb(&deb_data()), rpm(&[], &rpm_data()), stripped_rpm()]).collect()
+}
+
+#[test]
+fn a_stripped_payload_takes_its_names_from_the_header() {
+    assert_eq!(read(&stripped_rpm(), &is_module).unwrap(), expected());
 }
 
 #[test]
@@ -111,6 +123,12 @@ fn a_cut_package_is_an_error() {
         assert!((0..bytes.len()).all(|cut| read(&bytes[..cut], &is_module).is_err()));
     }
     assert!(read(&deb(&deb_data()[..1024]), &is_module).is_err());
+}
+
+#[test]
+fn a_huge_control_file_is_refused() {
+    let refusal = read(&deb_with(&"\n".repeat(2 << 20), &deb_data()), &is_module).unwrap_err();
+    assert!(refusal.message.ends_with("limit of 1 MiB"), "{refusal}");
 }
 
 #[test]

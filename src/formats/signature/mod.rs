@@ -5,7 +5,7 @@ mod certificate;
 mod crypto;
 mod pkcs7;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 pub use certificate::{Certificate, find_certificates, parse_certificates};
 
@@ -13,7 +13,7 @@ use self::certificate::KeyId;
 use self::crypto::Hash;
 use crate::model::signature::{SignatureStatus, SignatureStyle};
 
-const MARKER: &[u8] = b"~Module signature appended~\n";
+pub(super) const MARKER: &[u8] = b"~Module signature appended~\n";
 const DESCRIPTOR: usize = 12;
 const ID_X509: u8 = 1;
 const ID_PKCS7: u8 = 2;
@@ -82,6 +82,7 @@ fn outcome(holds: Option<bool>, signer: String) -> SignatureStatus {
     }
 }
 
+/// The start of an identifier, which in real signatures has 20 bytes.
 fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02X}")).collect::<Vec<_>>().join(":")
+    bytes.iter().take(64).map(|byte| format!("{byte:02X}")).collect::<Vec<_>>().join(":")
 }

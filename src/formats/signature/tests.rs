@@ -23,6 +23,29 @@ fn altered(mut module: Vec<u8>) -> Vec<u8> {
     module
 }
 
+fn signed_for_rhel_7() -> Vec<u8> {
+    let names = [b"rsa key".to_vec(), fixture("rsa.id")].concat();
+    with_trailer(&names, &[vec![1, 0], fixture("rsa.bare")].concat(), [1, 4, ID_X509, 7, 20])
+}
+
+fn efi_list(kind: [u8; 16], entry: &[u8]) -> Vec<u8> {
+    let sizes = [44 + entry.len() as u32, 0, 16 + entry.len() as u32].map(u32::to_le_bytes);
+    [&kind, sizes.as_flattened(), &[9; 16], entry].concat()
+}
+
+/// Modules, each with a file of certificates.
+pub fn samples() -> Vec<[Vec<u8>; 2]> {
+    let der = |name| keys(&[name])[0].der().to_vec();
+    vec![
+        [signed("rsa-sha256"), fixture("rsa.crt")],
+        [signed("key-id"), efi_list(certificate::EFI_CERT_X509, &der("rsa"))],
+        [signed("enclosed"), der("rsa")],
+        [signed("attributes"), der("rsa")],
+        [signed("p256-sha512"), der("p256")],
+        [signed_for_rhel_7(), der("rsa")],
+    ]
+}
+
 #[test]
 fn every_key_and_hash_verifies_and_notices_a_flipped_bit() {
     let trusted = keys(&["rsa", "p256", "p384", "p521"]);
@@ -74,8 +97,7 @@ fn the_descriptor_is_checked() {
 
 #[test]
 fn the_trailer_of_rhel_7_verifies() {
-    let names = [b"rsa key".to_vec(), fixture("rsa.id")].concat();
-    let module = with_trailer(&names, &[vec![1, 0], fixture("rsa.bare")].concat(), [1, 4, ID_X509, 7, 20]);
+    let module = signed_for_rhel_7();
     let signer = || "rsa key".to_owned();
     assert_eq!(style(&module), Some(SignatureStyle::X509));
     assert_eq!(verify(&module, &keys(&["rsa"])), Valid { signer: signer() });
@@ -87,12 +109,9 @@ fn the_trailer_of_rhel_7_verifies() {
 fn certificates_read_alike_in_every_container() {
     let expected = keys(&["rsa", "p384"]);
     let pem = String::from_utf8([fixture("rsa.crt"), fixture("p384.crt")].concat()).unwrap();
-    let list = |kind: [u8; 16], entry: &[u8]| {
-        let sizes = [44 + entry.len() as u32, 0, 16 + entry.len() as u32].map(u32::to_le_bytes);
-        [&kind, sizes.as_flattened(), &[9; 16], entry].concat()
-    };
     let x509 = certificate::EFI_CERT_X509;
-    let lists = [list(x509, expected[0].der()), list([1; 16], &[2; 32]), list(x509, expected[1].der())].concat();
+    let lists =
+        [efi_list(x509, expected[0].der()), efi_list([1; 16], &[2; 32]), efi_list(x509, expected[1].der())].concat();
     let pasted = format!("\u{feff}subject=x\n{}", pem.replace('\n', " \r\n\r\n  "));
     let der = [expected[0].der(), expected[1].der()].concat();
     for bytes in [pem.as_bytes(), pasted.as_bytes(), &der, &lists, &[&[6, 0, 0, 0], &lists[..]].concat()] {

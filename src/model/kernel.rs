@@ -82,8 +82,8 @@ impl Config {
 
     /// `option` has no `CONFIG_` prefix.
     pub fn enabled(&self, option: &str) -> bool {
-        memchr::memmem::find(self.0.as_bytes(), format!("CONFIG_{option}=y").as_bytes())
-            .is_some_and(|at| self.0[..at].trim_end_matches([' ', '\t']).ends_with(['\n', '\r']))
+        memchr::memmem::find_iter(self.0.as_bytes(), format!("CONFIG_{option}=y").as_bytes())
+            .any(|at| self.0[..at].trim_end_matches([' ', '\t']).ends_with(['\n', '\r']))
     }
 
     /// The options that the loader minds.
@@ -158,5 +158,16 @@ impl CommandLine {
 impl std::fmt::Display for CommandLine {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.0.iter().try_for_each(|(key, value)| write!(out, "{key}={value} "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_comment_neither_enables_an_option_nor_hides_it() {
+        let config = Config::new("# CONFIG_A=y\r\n# CONFIG_B=y\r\n CONFIG_B=y\r\nCONFIG_C=m\r\n").unwrap();
+        assert_eq!(["A", "B", "C"].map(|option| config.enabled(option)), [false, true, false]);
     }
 }

@@ -12,6 +12,7 @@ pub mod initramfs;
 pub mod kbuild_cmd;
 pub mod kmod;
 pub mod ko;
+pub mod log;
 pub mod package;
 pub mod signature;
 pub mod symvers;

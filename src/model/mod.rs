@@ -2,6 +2,7 @@
 
 pub mod arch;
 pub mod command;
+pub mod errno;
 pub mod error;
 pub mod evidence;
 pub mod export;
@@ -9,6 +10,7 @@ pub mod finding;
 pub mod image;
 pub mod kernel;
 pub mod kmod;
+pub mod log;
 pub mod module;
 pub mod package;
 pub mod release;

@@ -1,0 +1,126 @@
+//! Gathers messages into a [`Log`] of bounded size.
+
+use std::mem::discriminant;
+
+use super::pattern::{Found, Slot};
+use super::trace::OpenTrace;
+use crate::model::Name;
+use crate::model::log::{DkmsPackage, Fact, InstallFault, Log, Message, Seen, Subject, Trace};
+
+/// A kernel has about 4,000 modules, but no log of a real failure names a quarter of them.
+const MOST_SUBJECTS: usize = 1000;
+const MOST_MESSAGES: usize = 20_000;
+/// Past that, a subject can still have this many, so that one flood does not hide what comes after it.
+const RESERVED_MESSAGES: usize = 8;
+/// Of warnings, and again of crashes.
+const MOST_TRACES: usize = 200;
+const MOST_KERNELS: usize = 32;
+
+#[derive(Default)]
+pub struct Fold {
+    log: Log,
+    messages: usize,
+    traces: [usize; 3],
+    /// Of the message in hand, in the whole log.
+    pub position: u64,
+    /// The kernel that was last named as running, and as being built for.
+    running: Option<Name>,
+    pub building_for: Option<Name>,
+    /// The DKMS package that was last named.
+    pub package: Option<DkmsPackage>,
+    /// The module of the last `filename:` line of modinfo.
+    pub described: Option<Name>,
+    pub open_trace: Option<OpenTrace>,
+}
+
+/// The kernel that a path under `lib/modules` belongs to.
+pub fn kernel_in_path(path: &[u8]) -> Option<Name> {
+    const FOLDER: &[u8] = b"lib/modules/";
+    let rest = &path[path.windows(FOLDER.len()).position(|part| part == FOLDER)? + FOLDER.len()..];
+    Name::from_utf8(&rest[..Slot::Release.at_start(rest)?]).ok()
+}
+
+impl Fold {
+    /// Adds a message about the module that its pattern names or, from a build, about the package being built.
+    pub fn add(&mut self, found: &Found<'_>, message: Message) {
+        self.add_for(None, found, message);
+    }
+
+    /// The same, for a message that names its kernel.
+    pub fn add_for(&mut self, mut kernel: Option<Name>, found: &Found<'_>, message: Message) {
+        let subject = match (found.subject, &self.package, &message) {
+            (Some((_, slot)), ..) => Subject::Module(found.module(slot)),
+            (None, Some(package), Message::Build(_)) => Subject::Dkms(package.clone()),
+            _ => Subject::Unnamed,
+        };
+        if let Some((Slot::File, slot)) = found.subject.filter(|(_, slot)| found.bytes(*slot).contains(&b'/')) {
+            kernel = kernel.or_else(|| kernel_in_path(found.bytes(slot)));
+            self.add_to(subject.clone(), kernel.clone(), found, Message::Fact(Fact::File(found.text(slot).into())));
+        }
+        self.add_to(subject, kernel, found, message);
+    }
+
+    pub fn add_to(&mut self, subject: Subject, kernel: Option<Name>, found: &Found<'_>, message: Message) {
+        let context = match message {
+            Message::Build(_) | Message::Install(_) => self.building_for.as_ref().or(self.running.as_ref()),
+            _ => self.running.as_ref(),
+        };
+        let kernel = kernel.as_ref().or(context);
+        let is_fact = matches!(message, Message::Fact(_));
+        // Facts give way to failures.
+        let room = |most: usize| if is_fact { most / 2 } else { most };
+        if self.log.subjects.len() >= room(MOST_SUBJECTS) && !self.log.subjects.contains_key(&subject) {
+            self.log.overflowed |= !is_fact;
+            return;
+        }
+        let messages = self.log.subjects.entry(subject).or_default();
+        if let Some(seen) = messages.get_mut(&message) {
+            seen.count += 1;
+            if kernel.is_some() && seen.kernel.as_ref() != kernel {
+                seen.kernel = kernel.cloned();
+            }
+            return;
+        }
+        let is_alike = |known: &&Message| discriminant(*known) == discriminant(&message);
+        let is_reserved = || messages.keys().rev().take(RESERVED_MESSAGES).filter(is_alike).count() < RESERVED_MESSAGES;
+        if self.messages < room(MOST_MESSAGES) || (!is_fact && self.messages < MOST_MESSAGES * 3 / 2 && is_reserved()) {
+            self.messages += message_weight(&message);
+            messages.insert(message, Seen { count: 1, text: found.whole(), kernel: kernel.cloned() });
+        } else {
+            self.log.overflowed |= !is_fact;
+        }
+    }
+
+    pub fn runs(&mut self, kernel: Name) {
+        if self.log.kernels.len() < MOST_KERNELS && !self.log.kernels.contains(&kernel) {
+            self.log.kernels.push(kernel.clone());
+        }
+        self.running = Some(kernel);
+    }
+
+    pub fn add_trace(&mut self, mut trace: Trace) {
+        trace.kernel = trace.kernel.or_else(|| self.running.clone());
+        let kept = &mut self.traces[trace.kind as usize];
+        if let Some(count) = self.log.traces.get_mut(&trace) {
+            *count += 1;
+        } else if *kept < MOST_TRACES {
+            *kept += 1;
+            self.log.traces.insert(trace, 1);
+        } else {
+            self.log.overflowed = true;
+        }
+    }
+
+    pub fn finish(mut self) -> Log {
+        self.close_trace();
+        self.log
+    }
+}
+
+/// A message counts once for each symbol that it holds.
+fn message_weight(message: &Message) -> usize {
+    match message {
+        Message::Install(InstallFault::NotCompatible { symbols, .. }) => 1 + symbols.len(),
+        _ => 1,
+    }
+}

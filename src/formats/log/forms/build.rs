@@ -1,0 +1,133 @@
+//! What DKMS, make, the compiler and modpost say.
+
+use super::Action::{Does, Says};
+use super::Form;
+use crate::formats::log::fold::{Fold, kernel_in_path};
+use crate::formats::log::pattern::{Found, flowed};
+use crate::model::log::{BuildFault, DkmsPackage, Fact, InstallFault, Message, Subject};
+
+pub const FORMS: &[Form] = &[
+    // DKMS.
+    ("^make.log for {path} for kernel {release}", Does(make_log)),
+    ("^/var/lib/dkms/{name}/{release}/build", Does(|found, fold| fold.package = Some(package(found, 0)))),
+    ("Bad return ^status for module build on kernel: {release}", Does(bad_status)),
+    ("^Consult /var/lib/dkms/{name}/{release}/build/make.log", Does(consult)),
+    ("Your kernel ^headers for kernel {release} cannot be found", Does(no_headers)),
+    ("Aborting build of module {path} for kernel {release} ({name}) due to missing ^BUILD_DEPENDS:", Does(needs)),
+    ("{path} ^autoinstall failed due to missing dependencies:", Does(needs)),
+    ("^Error! Module version {token} for {file}", Says(|_| Message::Install(InstallFault::NotNewer))),
+    ("is ^already found in kernel {release}", Does(|found, fold| fold.building_for = Some(found.name(0)))),
+    ("{name}/{release}, {release}, {name}: ^installed (WARNING! Diff between built and installed", Does(differs)),
+    ("{name}, {release}, {release}, {name}: ^installed (WARNING! Diff between built and installed", Does(differs)),
+    ("{name}/{release}, {release}, {name}: ^installed (Differences between built and installed", Does(differs)),
+    // make and the compiler.
+    ("^*** [{token} {token} Error {number}", Says(failed)),
+    ("^*** [{token} Error {number}", Says(failed)),
+    ("^*** {path}: No such file or directory", Does(no_build_folder)),
+    ("{path}:{number}:{number}: ^error:", Does(compiler)),
+    ("{path}:{number}:{number}: fatal ^error:", Does(compiler)),
+    ("{path}:{number}: ^error:", Does(compiler)),
+    ("Skipping ^BTF generation for {file}", Says(|_| Message::Fact(Fact::NoBtf))),
+    // modpost, and the tables that it reads.
+    ("cannot ^stat '{path}'", Does(no_table)),
+    ("{path}: No such file or ^directory", Does(no_table)),
+    ("parse error in symbol ^dump file", Says(|_| Message::Build(BuildFault::BadSymbolTable))),
+    ("'{word}' [{file}] ^undefined!", Says(undefined)),
+    (
+        "^GPL-incompatible module {file} uses GPL-only symbol '{word}'",
+        Says(|found| Message::Build(BuildFault::GplOnly(found.name(1)))),
+    ),
+    ("module {module} uses symbol {word} from ^namespace {token}, but does not import it.", Says(namespace)),
+    ("{file}: symbol '{word}' exported ^twice. Previous export was in {path}", Says(exported_twice)),
+    ("{file}: '{word}' exported ^twice. Previous export was in {path}", Says(exported_twice)),
+];
+
+fn package(found: &Found<'_>, slot: usize) -> DkmsPackage {
+    DkmsPackage { name: found.name(slot), version: found.name(slot + 1) }
+}
+
+/// `NAME/VERSION`, or the older `NAME-VERSION`, in which both parts can hold hyphens.
+fn package_in(text: &str) -> Option<DkmsPackage> {
+    let hyphen = || text[..text.find('.').unwrap_or(text.len())].rfind('-');
+    let at = text.find('/').or_else(hyphen).filter(|_| text.starts_with(|c: char| c.is_ascii_alphanumeric()))?;
+    Some(DkmsPackage { name: text[..at].into(), version: text[at + 1..].into() })
+}
+
+fn make_log(found: &mut Found<'_>, fold: &mut Fold) {
+    (fold.package, fold.building_for) = (package_in(&found.text(0)), Some(found.name(1)));
+}
+
+/// The package is named only on the next line.
+fn bad_status(found: &mut Found<'_>, fold: &mut Fold) {
+    fold.building_for = Some(found.name(0));
+    fold.add_to(Subject::Unnamed, None, found, Message::Build(BuildFault::Failed));
+}
+
+fn consult(found: &mut Found<'_>, fold: &mut Fold) {
+    fold.package = Some(package(found, 0));
+    fold.add(found, Message::Build(BuildFault::Failed));
+    fold.package = None;
+}
+
+fn no_headers(found: &mut Found<'_>, fold: &mut Fold) {
+    fold.add_to(Subject::Unnamed, Some(found.name(0)), found, Message::Build(BuildFault::NoKernelHeaders));
+}
+
+fn no_build_folder(found: &mut Found<'_>, fold: &mut Fold) {
+    if let Some(kernel) = kernel_in_path(found.bytes(0)) {
+        fold.add_for(Some(kernel), found, Message::Build(BuildFault::NoKernelHeaders));
+    }
+}
+
+fn needs(found: &mut Found<'_>, fold: &mut Fold) {
+    let list = found.line_ahead(160).split(|byte| *byte == b'.').next().unwrap_or_default();
+    found.end += list.len();
+    let subject = package_in(&found.text(0)).map_or(Subject::Unnamed, Subject::Dkms);
+    let kernel = Some(found.name(1)).filter(|kernel| !kernel.is_empty());
+    fold.add_to(subject, kernel, found, Message::Build(BuildFault::Needs(flowed(list))));
+}
+
+fn differs(found: &mut Found<'_>, fold: &mut Fold) {
+    let message = Message::Install(InstallFault::DiffersFromBuild);
+    fold.add_to(Subject::Dkms(package(found, 0)), Some(found.name(2)), found, message);
+}
+
+fn failed(_: &mut Found<'_>) -> Message {
+    Message::Build(BuildFault::Failed)
+}
+
+fn compiler(found: &mut Found<'_>, fold: &mut Fold) {
+    if [b".c", b".h"].iter().any(|suffix| found.bytes(0).ends_with(*suffix)) {
+        let (line, end) = (found.line_ahead(160), found.end);
+        found.end += line.len();
+        let error = String::from_utf8_lossy(line.trim_ascii()).into();
+        fold.add(found, Message::Build(BuildFault::Compiler { file: found.text(0).into(), error }));
+        // Without line breaks, the next message lies in what was taken.
+        found.end = end;
+    }
+}
+
+fn no_table(found: &mut Found<'_>, fold: &mut Fold) {
+    if found.bytes(0).ends_with(b".symvers") {
+        fold.add(found, Message::Build(BuildFault::NoSymbolTable));
+    }
+}
+
+/// modpost has the same words for a warning and an error, and only the nearest of the two labels tells.
+fn is_fatal(found: &Found<'_>) -> bool {
+    let behind = found.line_behind(24);
+    !behind.windows(7).any(|part| part == b"WARNING")
+}
+
+fn undefined(found: &mut Found<'_>) -> Message {
+    Message::Build(BuildFault::Undefined { symbol: found.name(0), is_fatal: is_fatal(found) })
+}
+
+fn namespace(found: &mut Found<'_>) -> Message {
+    Message::Build(BuildFault::Namespace { symbol: found.name(1), namespace: found.name(2), is_fatal: is_fatal(found) })
+}
+
+fn exported_twice(found: &mut Found<'_>) -> Message {
+    let (symbol, owner) = (found.name(1), found.module(2));
+    Message::Build(BuildFault::ExportedTwice { symbol, owner, is_fatal: is_fatal(found) })
+}

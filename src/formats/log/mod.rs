@@ -1,0 +1,105 @@
+//! Logs: dmesg, the journal, a build's output, or any of them pasted into a page.
+//!
+//! A log is not read by lines, since prefixes vary without limit and pastes lose their line breaks. One pass looks
+//! for a telling word of each message, and the rest of the message is matched around that word.
+
+mod clean;
+mod fold;
+mod forms;
+mod pattern;
+#[cfg(test)]
+mod tests;
+mod trace;
+
+use std::io::{self, Read};
+use std::sync::LazyLock;
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use self::fold::Fold;
+use self::forms::Action;
+use self::pattern::Pattern;
+use crate::model::log::{Log, Ordered};
+
+const CHUNK: u64 = 256 << 10;
+/// How far a message can reach on each side of its telling word. "Modules linked in" runs to several thousand bytes.
+const BEHIND: usize = 1 << 10;
+const AHEAD: usize = 16 << 10;
+
+struct Catalogue {
+    anchors: AhoCorasick,
+    /// The forms of each anchor, in the order to try them.
+    forms: Vec<Vec<(Pattern, Action)>>,
+}
+
+static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| {
+    let mut by_anchor: Ordered<&str, Vec<_>> = Ordered::default();
+    for (text, action) in forms::all() {
+        let pattern = Pattern::new(text);
+        by_anchor.entry(pattern.anchor).or_default().push((pattern, *action));
+    }
+    let mut builder = AhoCorasick::builder();
+    let anchors =
+        builder.kind(Some(AhoCorasickKind::DFA)).match_kind(MatchKind::LeftmostLongest).build(by_anchor.keys());
+    Catalogue { anchors: anchors.expect("the anchors are few and short"), forms: by_anchor.into_values().collect() }
+});
+
+/// Reads a log of any length in constant memory.
+pub fn read(input: impl Read) -> io::Result<Log> {
+    read_in_chunks(input, CHUNK)
+}
+
+fn read_in_chunks(input: impl Read, chunk: u64) -> io::Result<Log> {
+    let mut input = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(input);
+    let (mut raw, mut window, mut fold) = (Vec::new(), Window::default(), Fold::default());
+    loop {
+        let is_last = input.by_ref().take(chunk).read_to_end(&mut raw)? == 0;
+        let used = clean::append(&raw, is_last, &mut window.text);
+        raw.drain(..used);
+        window.search(is_last, &mut fold);
+        if is_last {
+            return Ok(fold.finish());
+        }
+    }
+}
+
+/// The part of the cleaned log that is in memory.
+#[derive(Default)]
+struct Window {
+    text: Vec<u8>,
+    /// How much of the log has gone before it.
+    offset: u64,
+    /// Where the search goes on.
+    next: usize,
+    /// The end of the last message. Without line breaks, nothing else says where a name begins.
+    floor: usize,
+}
+
+impl Window {
+    fn search(&mut self, is_last: bool, fold: &mut Fold) {
+        let (catalogue, text) = (&*CATALOGUE, self.text.as_slice());
+        let limit = if is_last { text.len() } else { text.len().saturating_sub(AHEAD) };
+        while self.next < limit {
+            let hit = catalogue.anchors.find(Input::new(text).range(self.next..));
+            let Some(hit) = hit.filter(|hit| hit.start() < limit) else {
+                self.next = limit;
+                break;
+            };
+            self.next = hit.end();
+            let reach = &text[..text.len().min(hit.start() + AHEAD)];
+            for (pattern, action) in &catalogue.forms[hit.pattern()] {
+                if let Some(mut found) = pattern.around(reach, hit.start(), self.floor) {
+                    fold.position = self.offset + hit.start() as u64;
+                    action.run(&mut found, fold);
+                    (self.next, self.floor) = (found.end, found.end);
+                    break;
+                }
+            }
+        }
+        let done = self.next.saturating_sub(BEHIND);
+        self.text.drain(..done);
+        self.offset += done as u64;
+        (self.next, self.floor) = (self.next - done, self.floor.saturating_sub(done));
+    }
+}

@@ -144,3 +144,8 @@ pub fn records(bytes: &[u8]) {
         Err(error) => assert!(error.line.is_none_or(|line| line <= text.split('\n').count())),
     }
 }
+
+/// A log, of which no contents are an error.
+pub fn log(bytes: &[u8]) {
+    formats::log::read(bytes).unwrap();
+}

@@ -82,6 +82,7 @@ targets! {
     package: package::tests::samples();
     initramfs: initramfs_samples();
     records: files("modules-db", ".toml");
+    log: log_samples();
 }
 
 const OLD_TABLE: &str = "0x1234abcd\tone\tvmlinux\tEXPORT_SYMBOL\n0x00000002\ttwo\tNS\tfs/b\tEXPORT_SYMBOL_GPL\n";
@@ -98,4 +99,10 @@ fn initramfs_samples() -> Vec<Vec<u8>> {
         cpio(&[("a.ko", FILE, 1, ""), ("x/../b", FILE, 1, "b"), ("c.ko", FILE, 0, "c"), ("d.ko", LINK, 0, "b")]);
     let after = |packed: Vec<u8>| [&archive[..], &[0; 8], &packed, b"a=1\0\x04\0\0\0sum.#BOOTCONFIG\n"].concat();
     CODECS.map(|codec| encode(codec, &archive)).into_iter().chain([archive.clone()]).map(after).collect()
+}
+
+/// The reader's own source quotes every message that it knows, and it finds them amid any other text.
+fn log_samples() -> Vec<Vec<u8>> {
+    let sources = [files("src/formats/log/forms", ".rs"), files("src/formats/log", "tests.rs")].concat();
+    sources.concat().chunks(600).map(Vec::from).collect()
 }

@@ -1,9 +1,32 @@
-//! Tells whether a Linux kernel module will load and work on a given kernel.
+//! Tells whether a Linux kernel module will load and work on a given kernel, why not, and the command that fixes it.
+//!
+//! ```
+//! use modcheck::{Checker, Code, Verdict};
+//!
+//! let checker = Checker::new().root("examples/drbd-on-ofed/root");
+//! let report = checker.check(["examples/drbd-on-ofed/drbd-9.2.3/drbd_transport_rdma.ko"])?;
+//! assert_eq!(report.results[0].verdict, Verdict::Refused);
+//! assert_eq!(report.results[0].findings[0].code, Code::OfedMismatch);
+//! # Ok::<(), modcheck::Error>(())
+//! ```
+//!
+//! Large files are mapped into memory. If one may shrink while it is read, the caller must handle `SIGBUS`.
 
-pub mod formats;
+mod checker;
+mod cli;
+mod diagnose;
+mod formats;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
-pub mod knowledge;
-pub mod loader;
-pub mod model;
-pub mod system;
+mod knowledge;
+mod loader;
+mod model;
+mod report;
+mod system;
+
+pub use checker::Checker;
+pub use cli::run_command_line;
+pub use diagnose::scan::Scope;
+pub use model::error::Error;
+pub use model::finding::{Code, Finding, Fix, Severity, Symbol};
+pub use model::report::{InputError, ModuleResult, ProviderSummary, Report, Status, TargetSummary, Verdict};

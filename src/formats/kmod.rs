@@ -60,6 +60,11 @@ pub fn paths(text: &str) -> impl Iterator<Item = &str> {
         .filter(|path| !path.is_empty())
 }
 
+/// Each path of `modules.dep`, and the paths of all that it needs.
+pub fn dependencies(text: &str) -> impl Iterator<Item = (&str, impl Iterator<Item = &str>)> {
+    text.lines().filter_map(|line| line.split_once(':')).map(|(path, below)| (path, below.split_whitespace()))
+}
+
 /// The modules that a file of `modules-load.d`, or `/etc/modules`, asks for.
 pub fn boot_modules(text: &str) -> impl Iterator<Item = Name> {
     text.lines()

@@ -13,7 +13,7 @@ use self::outcome::Steps;
 pub use self::outcome::{Gap, ImportFault, Outcome, Refusal, Tolerated, VersionFault};
 pub use self::versions::recorded_crc;
 use crate::model::Name;
-use crate::model::export::{Crc, Export};
+use crate::model::export::{Crc, Export, VMLINUX};
 use crate::model::kernel::{Kernel, Trait};
 use crate::model::module::{Fault, Module};
 use crate::model::signature::{SignatureStatus, SignatureStyle};
@@ -129,6 +129,7 @@ pub fn load(attempt: &Attempt<'_>) -> Outcome {
     steps.step(|step| elf::check_relocations(attempt, step));
     steps.step(|step| {
         if let Some((symbol, owner)) = attempt.duplicates.first() {
+            let owner = if owner == VMLINUX { "kernel" } else { owner };
             step.refuse(
                 Refusal::DuplicateExports,
                 Some(format!("{name}: exports duplicate symbol {symbol} (owned by {owner})")),

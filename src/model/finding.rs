@@ -91,6 +91,9 @@ pub struct Finding {
     /// Traps to know of before acting.
     #[serde(default)]
     pub notes: Vec<String>,
+    /// For `dependency-refused`: the module at the bottom of the chain, whose own fault it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caused_by: Option<String>,
 }
 
 /// An import or export that a finding is about.
@@ -133,6 +136,7 @@ impl Finding {
             symbols: Vec::new(),
             fixes: Vec::new(),
             notes: Vec::new(),
+            caused_by: None,
         }
     }
 

@@ -13,6 +13,7 @@ pub mod kmod;
 pub mod log;
 pub mod module;
 pub mod package;
+pub mod prose;
 pub mod release;
 pub mod report;
 pub mod signature;

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::Deserialize;
 
 /// A release such as `5.14.0-503.33.1.el9_5.x86_64` or `24.04-0.6.6.0`, ordered by its numbers.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Release(String);
 
 impl Release {

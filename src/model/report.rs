@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::finding::{Finding, Severity};
+use super::prose::distinct;
 
 /// A module's verdict is the first of these that applies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]
@@ -138,6 +139,20 @@ impl Report {
         self.results.iter().map(|result| result.status(strict)).min().unwrap_or(Status::Passed)
     }
 
+    /// Joins the reports of single kernels.
+    pub(crate) fn of_targets(parts: Vec<Report>) -> Report {
+        let mut report = Report::default();
+        for part in parts {
+            let target = Some(report.targets.len());
+            report.targets.extend(part.targets);
+            report.warnings.extend(part.warnings);
+            report.results.extend(part.results.into_iter().map(|result| ModuleResult { target, ..result }));
+            part.errors.into_iter().for_each(|error| report.add_error(error.input.as_deref(), error.message));
+        }
+        report.warnings = distinct(report.warnings);
+        report
+    }
+
     pub(crate) fn add_error(&mut self, input: Option<&str>, message: impl ToString) {
         let error = InputError { input: input.map(str::to_owned), message: message.to_string() };
         if !self.errors.contains(&error) {
@@ -162,6 +177,14 @@ impl ModuleResult {
             kernel_log: Vec::new(),
             findings: Vec::new(),
         }
+    }
+
+    pub(crate) fn errors(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.severity == Severity::Error)
+    }
+
+    pub(crate) fn accept(&mut self, reason: &str) {
+        (self.accepted, self.accepted_reason) = (true, Some(reason.to_owned()));
     }
 
     pub(crate) fn status(&self, strict: bool) -> Status {

@@ -164,6 +164,9 @@ impl Inventory {
     /// Reads several files at once. Those that cannot be read are left out.
     pub fn open_all<'a>(&self, root: &Root, copies: impl IntoIterator<Item = &'a Installed>) -> Vec<Arc<ModuleFile>> {
         let copies: Vec<&Installed> = copies.into_iter().collect();
+        if copies.iter().filter(|copy| copy.file.get().is_none()).count() < 2 {
+            return copies.into_iter().filter_map(|copy| self.open(root, copy).ok()).collect();
+        }
         copies.into_par_iter().with_max_len(1).filter_map(|copy| self.open(root, copy).ok()).collect()
     }
 }

@@ -126,12 +126,3 @@ impl Identity {
         (differs(&self.srcversion, "srcversion") || differs(&self.version, "version")).then_some(false)
     }
 }
-
-/// The `modalias` of every device.
-pub fn devices(root: &Root) -> Vec<String> {
-    let files = root.glob("/sys/bus/*/devices/*/modalias");
-    let mut aliases: Vec<String> = files.iter().filter_map(|file| Some(root.text(file)?.trim().to_owned())).collect();
-    aliases.sort();
-    aliases.dedup();
-    aliases
-}

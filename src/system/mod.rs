@@ -1,8 +1,13 @@
 //! The only reader of the disk: the root, its kernels, depmod's order, provider stacks, live state and DKMS.
 
+pub mod build;
+pub mod choice;
 pub mod devel;
 pub mod dkms;
+pub mod evidence;
 pub mod file;
+pub mod hardware;
+pub mod initramfs;
 pub mod inputs;
 pub mod inventory;
 pub mod kernel_files;

@@ -98,6 +98,15 @@ impl ModuleFile {
         Some(&exports[*positions.get(name)?])
     }
 
+    /// Equal for two readings of one file.
+    pub fn identity(&self) -> (bool, PathBuf) {
+        match &self.place {
+            Place::Installed { resolved, .. } => (true, resolved.clone()),
+            Place::Given(path) => (false, path.clone()),
+            Place::Archived => (false, PathBuf::from(&self.shown)),
+        }
+    }
+
     pub fn is_installed(&self) -> bool {
         matches!(self.place, Place::Installed { .. })
     }

@@ -16,6 +16,7 @@ use crate::model::{Map, Name, Set};
 #[derive(Default)]
 pub struct Providers {
     added: OnceLock<Owners>,
+    unlisted: OnceLock<Set<Name>>,
     indexed: OnceLock<Map<Name, Name>>,
     all_added: OnceLock<Owners>,
     all_stock: OnceLock<Owners>,
@@ -103,23 +104,45 @@ impl Target {
         let Some(index_time) = root.stat(inventory.path_of("modules.symbols")).filter(|_| !added.is_empty()) else {
             return (Vec::new(), added);
         };
-        let index = inventory.index(root, "modules.dep");
-        let wanted: Set<&str> = added.iter().map(|copy| copy.relative.as_str()).collect();
-        let listed: Set<&str> = kmod::paths(&index).filter(|path| wanted.contains(path)).collect();
         let is_older = |copy: &Installed| {
             root.stat(inventory.path_of(&copy.relative)).is_some_and(|stat| stat.precedes(&index_time))
         };
-        added.iter().partition(|copy| listed.contains(copy.relative.as_str()) && is_older(copy))
+        added.iter().partition(|copy| !self.unlisted().contains(&copy.name) && is_older(copy))
+    }
+
+    /// The added modules that `modules.dep` does not list at the path that wins.
+    fn unlisted(&self) -> &Set<Name> {
+        self.providers.unlisted.get_or_init(|| {
+            let mut unlisted: Map<&str, &Name> =
+                self.added_modules().map(|copy| (copy.relative.as_str(), &copy.name)).collect();
+            for path in kmod::paths(&self.inventory.index(self.root(), "modules.dep")) {
+                unlisted.remove(path);
+            }
+            unlisted.into_values().cloned().collect()
+        })
+    }
+
+    /// Whether modprobe would not yet find an added module. A tree with no index at all has not been set up.
+    pub fn is_missing_from_index(&self, module: &str) -> bool {
+        self.unlisted().contains(module) && self.root().exists(self.inventory.path_of("modules.dep"))
     }
 
     /// The module that depmod last found a symbol in. It is a hint, to be confirmed from the file.
     pub fn indexed_owner(&self, symbol: &str) -> Option<&Name> {
+        self.symbol_index().get(symbol)
+    }
+
+    pub fn has_symbol_index(&self) -> bool {
+        !self.symbol_index().is_empty()
+    }
+
+    fn symbol_index(&self) -> &Map<Name, Name> {
         let read = || {
             symbol_owners(&self.inventory.index(self.root(), "modules.symbols"))
                 .map(|(symbol, module)| (symbol.into(), module.into()))
                 .collect()
         };
-        self.providers.indexed.get_or_init(read).get(symbol)
+        self.providers.indexed.get_or_init(read)
     }
 
     /// The last resort before a symbol is called missing: every added module, or every one of the kernel's own, is read.

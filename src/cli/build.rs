@@ -1,0 +1,111 @@
+//! `modcheck build`.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::options::{Format, KernelOptions, ReportOptions};
+use super::{exports, output};
+use crate::diagnose::check;
+use crate::diagnose::judge::{Policy, Question};
+use crate::diagnose::rebuild::{Rebuild, Settings, missing_headers};
+use crate::model::command::{CURRENT_FOLDER, Command, is_plain};
+use crate::model::error::{Error, Result};
+use crate::model::report::{Report, Status};
+use crate::system::build::Builder;
+use crate::system::source::Source;
+use crate::system::target::Target;
+
+/// Build a module with the right settings, and judge the result. Nothing is installed or loaded
+#[derive(clap::Args)]
+#[command(before_help = "\
+Examples:
+  modcheck build
+  modcheck build -k 6.12.48+deb13-amd64 ~/src/drbd -- SPAAS=false
+  modcheck build --dry-run")]
+pub struct Arguments {
+    /// The source folder
+    #[arg(default_value = ".")]
+    source: PathBuf,
+    /// Only print the commands
+    #[arg(short = 'n', long)]
+    dry_run: bool,
+    /// More arguments for make
+    #[arg(last = true, value_name = "MAKE_ARGUMENT")]
+    for_make: Vec<String>,
+    #[command(flatten)]
+    kernel: KernelOptions,
+    #[command(flatten)]
+    report: ReportOptions,
+}
+
+pub fn run(arguments: Arguments) -> Result<Status> {
+    let report = arguments.kernel.choice().only_target("build").and_then(|target| {
+        let source = Source::open(&arguments.source, &target.database)?;
+        let builder = Builder::new(&source, target.root(), arguments.report.quiet);
+        let rebuild = Rebuild::of_folder(&target, source);
+        let mut settings = rebuild.settings_or_error()?;
+        settings.make.extend(arguments.for_make.iter().cloned());
+        match arguments.dry_run {
+            true => show(&arguments, &target, &rebuild, &settings, &builder.folder),
+            false => build(&arguments, &target, &rebuild, settings, &builder),
+        }
+    });
+    arguments.report.finish(report, false)
+}
+
+/// The commands are the result here. Beside a report in another format, they are only progress.
+fn show(
+    arguments: &Arguments,
+    target: &Target,
+    rebuild: &Rebuild<'_>,
+    settings: &Settings,
+    folder: &Path,
+) -> Result<Report> {
+    let change_folder = Command::new(["cd", &folder.to_string_lossy()]);
+    let before = missing_headers(target)
+        .into_iter()
+        .chain([change_folder])
+        .chain(rebuild.table_commands(settings, CURRENT_FOLDER));
+    for command in before.chain(rebuild.commands(settings, true)) {
+        match arguments.report.format {
+            Format::Text => output::print(&format!("{command}\n"))?,
+            _ => output::progress(&command.to_string()),
+        }
+    }
+    settings.notes.iter().for_each(|note| output::progress(&format!("note: {note}")));
+    Ok(Report { targets: vec![target.summary()], ..Report::default() })
+}
+
+fn build(
+    arguments: &Arguments,
+    target: &Target,
+    rebuild: &Rebuild<'_>,
+    mut settings: Settings,
+    builder: &Builder<'_>,
+) -> Result<Report> {
+    if target.values.get("kernel_build").is_none() && target.extras.symvers.is_none() {
+        let advice = missing_headers(target).map_or(String::new(), |command| format!(": {command}"));
+        return Err(Error::new(format!("the headers of {} are not installed{advice}", target.name)));
+    }
+    if !is_plain(&builder.folder.to_string_lossy()) {
+        return Err(Error::at(&builder.folder, "make would split or expand this path; move the source to a plain one"));
+    }
+    let scratch = tempfile::tempdir().map_err(Error::new)?;
+    for (input, file) in settings.tables_to_write.clone() {
+        let path = file.replace(CURRENT_FOLDER, &scratch.path().to_string_lossy());
+        std::fs::write(&path, exports::table(target, &[input.into()])?).map_err(|error| Error::at(&path, error))?;
+        settings.make.iter_mut().for_each(|word| *word = word.replace(&file, &path));
+    }
+
+    let announce = |command: &Command| {
+        if !arguments.report.quiet {
+            output::progress(&format!("+ {command}"));
+        }
+    };
+    let built = builder.run(&rebuild.commands(&settings, false), &announce).inspect_err(|_| {
+        settings.notes.iter().for_each(|note| output::progress(&format!("note: {note}")));
+    })?;
+    let inputs = check::read_inputs(&built.into_iter().map(OsString::from).collect::<Vec<_>>());
+    let policy = Policy { question: Question::Installed, ..arguments.report.policy() };
+    Ok(check::check(std::slice::from_ref(target), &inputs, policy))
+}

@@ -1,0 +1,46 @@
+//! `modcheck exports`.
+
+use std::ffi::OsString;
+
+use super::options::KernelOptions;
+use super::output;
+use crate::diagnose::check;
+use crate::formats::symvers;
+use crate::model::command::is_invisible;
+use crate::model::error::{Error, Result};
+use crate::model::report::Status;
+use crate::model::symbol_table::SymbolTable;
+use crate::system::inputs::Named;
+use crate::system::target::Target;
+
+/// Print a Module.symvers for modules whose build left none
+#[derive(clap::Args)]
+#[command(before_help = "Example:\n  modcheck exports nvidia > nvidia.symvers")]
+pub struct Arguments {
+    /// Module files or names
+    #[arg(value_name = "INPUT", required = true)]
+    inputs: Vec<OsString>,
+    #[command(flatten)]
+    kernel: KernelOptions,
+}
+
+pub fn run(arguments: Arguments) -> Result<Status> {
+    output::print(&table(&arguments.kernel.choice().only_target("exports")?, &arguments.inputs)?)?;
+    Ok(Status::Passed)
+}
+
+/// In the columns that this kernel's modpost reads.
+pub fn table(target: &Target, typed: &[OsString]) -> Result<String> {
+    let mut table = SymbolTable::default();
+    for (input, module) in check::modules(target, &check::read_inputs(typed)) {
+        let Named::File(file) = module? else { return Err(Error::new(format!("{input} has no file to read"))) };
+        for export in &file.module.exports {
+            let fields = [&export.name, &file.name].into_iter().chain(&export.namespace);
+            if fields.into_iter().any(|field| field.contains(is_invisible)) {
+                return Err(Error::at(&file.shown, "has an export whose name no table can hold"));
+            }
+            table.push_export(export, &file.name);
+        }
+    }
+    Ok(symvers::write(&table, target.columns()))
+}

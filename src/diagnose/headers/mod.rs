@@ -1,0 +1,134 @@
+//! Whose headers a module was compiled with. CRCs can be copied from a table; structure layouts cannot.
+
+mod places;
+mod sides;
+mod types;
+
+use self::sides::Sides;
+pub use self::types::differences;
+use super::causes::stack::{in_tree, shows_marker};
+use super::judge::{Case, Judge};
+use super::rebuild::Rebuild;
+use super::resolve::Origin;
+use crate::knowledge::provider::Provider;
+use crate::model::finding::{Code, Finding, Fix};
+use crate::system::source::headers_in_cmd_files;
+use crate::system::stack::Stack;
+
+/// What one kind of evidence shows.
+#[derive(Default)]
+enum Evidence {
+    /// Compiled with other headers than those of the modules that will load.
+    Against {
+        whose: Option<String>,
+        details: Vec<String>,
+    },
+    For,
+    /// It matches no headers on this machine, which proves nothing.
+    Unmatched(String),
+    #[default]
+    Silent,
+}
+
+pub fn findings(judge: &Judge<'_>, case: &Case) -> Vec<Finding> {
+    let records = judge.target.database.providers().filter(|record| record.replaces_headers());
+    records.filter_map(|record| finding(judge, case, record)).collect()
+}
+
+/// The imports that carry the provider's structures. Its marker, and what the kernel's headers lack, do not.
+fn typed_imports<'a>(case: &'a Case, record: &'a Provider) -> impl Iterator<Item = &'a Origin> {
+    let is_typed = |position: &usize| {
+        let name = &case.file.module.imports[*position].name;
+        case.owner(*position)
+            .is_some_and(|owner| record.modules.matches(owner) && !record.markers.iter().any(|marker| owner == marker))
+            && !record.own_symbols.matches(name)
+    };
+    (0..case.origins.len()).filter(is_typed).map(|position| &case.origins[position])
+}
+
+fn finding(judge: &Judge<'_>, case: &Case, record: &Provider) -> Option<Finding> {
+    let (target, file) = (judge.target, &case.file);
+    let stack: Option<&Stack> = target.stack(&record.name);
+    if file.module.is_in_tree() && stack.is_none() {
+        return None;
+    }
+    let origins: Vec<&Origin> = typed_imports(case, record).collect();
+    let is_on_stock = origins.iter().all(|origin| origin.is_stock());
+    if origins.is_empty() || (record.modules.matches(&file.name) && !file.module.is_in_tree()) {
+        return None;
+    }
+    if file.module.is_in_tree() {
+        // With CRCs, the loader has vouched for every type that the module hands over.
+        let stack = stack.filter(|_| !is_on_stock && target.kernel.modversions == Some(false))?;
+        let finding = in_tree(judge, case, stack).detail(
+            "This kernel has no symbol versions, so it will load the module over structures that it does not know.",
+        );
+        return Some(finding.details(differences(judge, case, record)));
+    }
+
+    let is_on_sibling = origins.iter().any(|origin| origin.file().is_some_and(|file| !file.is_installed()));
+    let sides = (!is_on_sibling && (is_on_stock || stack.is_some()))
+        .then(|| Sides::new(target, record, stack.filter(|_| !is_on_stock), case));
+    let mut evidence = vec![types::compare(judge, case, record, false)];
+    if let Some(sides) = &sides {
+        evidence.push(places::of_warnings(sides, &file.warn_sites(target)));
+        let is_decided = |evidence: &[Evidence]| {
+            evidence.iter().any(|kind| matches!(kind, Evidence::Against { .. } | Evidence::For))
+        };
+        if !is_decided(&evidence) {
+            evidence.push(places::of_paths(sides, &file.headers_in_dwarf(target), "Its debug information"));
+        }
+        // These files may be from a later build than the module, so they come last.
+        if !is_decided(&evidence) {
+            evidence.push(places::of_paths(sides, &headers_in_cmd_files(file), "The .cmd file beside it"));
+        }
+        if !is_decided(&evidence) && !is_on_stock {
+            evidence.push(types::compare(judge, case, record, true));
+        }
+    }
+
+    let will_load = stack.filter(|_| !is_on_stock && !is_on_sibling).map_or_else(
+        || if is_on_stock { format!("the kernel's own {}", record.core) } else { format!("another {}", record.core) },
+        Stack::title,
+    );
+    if evidence.iter().any(|kind| matches!(kind, Evidence::Against { .. })) {
+        return Some(accusation(judge, case, evidence, &will_load));
+    }
+    let is_its_addon = record.feature_of(&file.name).is_some() && shows_marker(case, record);
+    let is_in_doubt = sides.is_some() && !is_on_stock && !is_its_addon;
+    (is_in_doubt && !evidence.iter().any(|kind| matches!(kind, Evidence::For))).then(|| doubt(evidence, &will_load))
+}
+
+fn accusation(judge: &Judge<'_>, case: &Case, evidence: Vec<Evidence>, will_load: &str) -> Finding {
+    let (mut owner, mut details) = (None, Vec::new());
+    for kind in evidence {
+        if let Evidence::Against { whose, details: more } = kind {
+            owner = owner.or(whose);
+            details.extend(more);
+        }
+    }
+    let message = match owner {
+        Some(whose) => format!("compiled with {whose}, but it will run on {will_load}"),
+        None => format!("compiled with other structure layouts than those of {will_load}"),
+    };
+    let consequence = match judge.target.kernel.modversions {
+        Some(false) => "This kernel has no symbol versions to stop it, so it will load and then corrupt memory.",
+        _ => "Its symbol versions agree, so it will load and then corrupt memory.",
+    };
+    Rebuild::of_case(judge, case).mend(Finding::error(Code::HeaderMix, message).details(details).detail(consequence))
+}
+
+fn doubt(evidence: Vec<Evidence>, will_load: &str) -> Finding {
+    let unmatched = evidence.into_iter().filter_map(|kind| match kind {
+        Evidence::Unmatched(detail) => Some(detail),
+        _ => None,
+    });
+    Finding::warning(
+        Code::EvidenceMissing,
+        format!("nothing shows whether it was compiled with the headers of {will_load}"),
+    )
+    .details(unmatched)
+    .detail("If it was given only the symbol versions, it will load and then corrupt memory.")
+    .fix(Fix::new("check the module in its build folder, before it is stripped and while its .cmd files are beside it"))
+    .fix(Fix::new("rebuild it from source with `modcheck build`"))
+}

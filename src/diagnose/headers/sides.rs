@@ -1,0 +1,136 @@
+//! The sets of headers on this machine that a module may have been compiled with, and which of them is right.
+
+use std::cell::OnceCell;
+use std::path::Path;
+
+use crate::diagnose::judge::Case;
+use crate::knowledge::family::File;
+use crate::knowledge::provider::Provider;
+use crate::knowledge::template::{self, Values};
+use crate::system::devel::{self, Tree};
+use crate::system::stack::Stack;
+use crate::system::target::Target;
+
+/// One set of headers. The kernel's may be spread over several folders.
+pub struct Side {
+    pub is_kernel: bool,
+    trees: Vec<Tree>,
+}
+
+pub struct Sides<'a> {
+    target: &'a Target,
+    record: &'a Provider,
+    case: &'a Case,
+    /// The stack that will load, if it is not the kernel's.
+    stack: Option<&'a Stack>,
+    right: OnceCell<Side>,
+    wrong: OnceCell<Vec<Side>>,
+}
+
+impl Side {
+    pub fn text(&self, target: &Target, header: &str) -> Option<String> {
+        self.trees.iter().find_map(|tree| tree.text(target, header))
+    }
+
+    pub fn has(&self, target: &Target, header: &str) -> bool {
+        self.trees.iter().any(|tree| tree.has(target, header))
+    }
+
+    pub fn is_known(&self) -> bool {
+        !self.trees.is_empty()
+    }
+
+    /// Whether a folder is one of these. A link may have led elsewhere at the time of the build, so none is followed.
+    pub fn is_at(&self, target: &Target, folder: &str) -> bool {
+        let is_it = |tree: &Tree| target.root().resolve(&tree.path).is_ok_and(|real| real == Path::new(folder));
+        self.trees.iter().any(is_it)
+    }
+
+    /// "the kernel's headers", "the headers in /usr/src/...".
+    pub fn title(&self) -> String {
+        match self.trees.first() {
+            Some(tree) if !self.is_kernel => format!("the headers in {}", tree.path),
+            _ => "the kernel's headers".to_owned(),
+        }
+    }
+}
+
+impl<'a> Sides<'a> {
+    pub fn new(target: &'a Target, record: &'a Provider, stack: Option<&'a Stack>, case: &'a Case) -> Sides<'a> {
+        Sides { target, record, case, stack, right: OnceCell::new(), wrong: OnceCell::new() }
+    }
+
+    pub fn target(&self) -> &'a Target {
+        self.target
+    }
+
+    pub fn provider_title(&self) -> &str {
+        &self.record.title
+    }
+
+    fn kernel(&self) -> Side {
+        Side { is_kernel: true, trees: devel::kernel_header_trees(self.target) }
+    }
+
+    pub fn right(&self) -> &Side {
+        self.right.get_or_init(|| match self.stack {
+            Some(stack) => Side { is_kernel: false, trees: stack.devel(self.target).tree.iter().cloned().collect() },
+            None => self.kernel(),
+        })
+    }
+
+    pub fn wrong(&self) -> &[Side] {
+        self.wrong.get_or_init(|| {
+            let resolved = |tree: &Tree| self.target.root().resolve(&tree.path).ok();
+            let is_right = |tree: &Tree| self.right().trees.iter().any(|right| resolved(right) == resolved(tree));
+            let others = devel::all_trees(self.target, self.record).into_iter();
+            let others =
+                others.filter(|tree| !is_right(tree) && (self.stack.is_none() || self.is_another_release(tree)));
+            let others = others.map(|tree| Side { is_kernel: false, trees: vec![tree] });
+            self.stack.map(|_| self.kernel()).into_iter().chain(others).collect()
+        })
+    }
+
+    /// The wrong one of the provider's trees that a folder is.
+    pub fn wrong_at(&self, folder: &str) -> Option<&Side> {
+        self.wrong().iter().find(|side| !side.is_kernel && side.is_at(self.target, folder))
+    }
+
+    /// A tree whose CRCs for the module's imports are those that will load has the same structures too.
+    fn is_another_release(&self, tree: &Tree) -> bool {
+        let Ok(Some(table)) = devel::table_of(self.target, tree) else { return false };
+        let mut imports = self.case.file.module.imports.iter().zip(&self.case.lookups);
+        imports.any(|(import, lookup)| table.symbols.get(&import.name).is_some_and(|row| row.crc != lookup.crc()))
+    }
+
+    /// Splits the path of a header that the provider replaces into its tree and the rest.
+    pub fn split<'p>(&self, path: &'p str) -> Option<(&'p str, &'p str)> {
+        self.record.devel.replaced_headers.iter().find_map(|folder| {
+            let start =
+                path.rfind(&format!("{folder}/")).filter(|start| *start == 0 || path[..*start].ends_with('/'))?;
+            Some((path[..start].trim_end_matches('/'), &path[start..]))
+        })
+    }
+
+    /// Whether a folder, perhaps of another machine, is named as the provider's are.
+    pub fn is_providers(&self, folder: &str) -> bool {
+        folder.split('/').any(|part| self.record.names_folder(part))
+    }
+
+    /// The same for the kernel. Its build shortens the paths of its own headers to relative ones.
+    pub fn is_kernels(&self, folder: &str) -> bool {
+        let any = Values::default().with("kernel", "*");
+        let mut places = self.target.family.places(File::Build).into_iter().filter_map(|place| place.fill(&any));
+        let is_named_so = places.any(|place| template::matches(&format!("*{place}"), folder));
+        let is_the_modules_own = || {
+            self.case
+                .file
+                .folder()
+                .is_some_and(|own| self.record.devel.replaced_headers.iter().any(|headers| own.join(headers).is_dir()))
+        };
+        match folder {
+            "" | "." => !is_the_modules_own(),
+            _ => !self.is_providers(folder) && (is_named_so || self.kernel().is_at(self.target, folder)),
+        }
+    }
+}

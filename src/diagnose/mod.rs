@@ -1,0 +1,15 @@
+//! From the loader's symptoms to one cause, and from a cause to a fix.
+
+mod causes;
+pub mod check;
+mod dummy;
+mod duplicates;
+mod headers;
+mod install;
+pub mod judge;
+pub mod rebuild;
+mod resolve;
+mod result;
+pub mod scan;
+mod signature;
+mod stale;

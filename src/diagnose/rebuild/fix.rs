@@ -1,0 +1,184 @@
+//! A rebuild as the user meets it: a fix in a report, a line of flags, or the commands that `build` runs.
+
+use std::path::Path;
+
+use super::needs::Need;
+use super::{Form, Obstacle, Rebuild, Settings, kernel_build, missing_headers};
+use crate::diagnose::install;
+use crate::knowledge::template::Template;
+use crate::model::command::{CURRENT_FOLDER, Command};
+use crate::model::error::{Error, Result};
+use crate::model::finding::{Code, Finding, Fix, Severity};
+use crate::model::prose::{distinct, list};
+use crate::system::stack::Stack;
+
+impl<'t> Rebuild<'t> {
+    /// Adds the fix, and the traps on its way, to a finding.
+    pub fn mend(&self, finding: Finding) -> Finding {
+        if self.is_stock {
+            return finding.fix(install::kernel_again(self.target));
+        }
+        let half_fix = self.stacks().filter(|stack| stack.record.replaces_headers()).map(|stack| {
+            format!("{}'s Module.symvers alone gives a module that loads and then corrupts memory.", stack.record.title)
+        });
+        let finding = finding.notes(half_fix);
+        let settings = match self.settings() {
+            Ok(settings) => settings,
+            Err(obstacle) => return finding.fixes(self.way_round(&obstacle)),
+        };
+        let fix = match self.dkms {
+            Some(package) => self.with_dkms(package, &settings),
+            None => self.in_source(&settings),
+        };
+        finding.fix(fix).notes(distinct(settings.notes))
+    }
+
+    /// The warning for a failure that a rebuild would mend, if only the provider's development tree were there.
+    pub fn missing_devel(&self, findings: &[Finding]) -> Option<Finding> {
+        let Err(Obstacle::NoDevel(stack)) = self.settings() else { return None };
+        let way_round = self.way_round(&Obstacle::NoDevel(stack));
+        findings.iter().find(|finding| finding.fixes.ends_with(&way_round))?;
+        let finding = Finding::new(Severity::Warning, Code::DevelMissing, self.describe(&Obstacle::NoDevel(stack)));
+        let rejected = stack.devel(self.target).rejected.iter().map(|(tree, reason)| format!("{tree} {reason}."));
+        Some(finding.details(rejected).fixes(way_round))
+    }
+
+    pub(super) fn stacks(&self) -> impl Iterator<Item = &'t Stack> {
+        self.needs.iter().filter_map(|need| match need {
+            Need::Stack(stack) => Some(*stack),
+            _ => None,
+        })
+    }
+
+    fn describe(&self, obstacle: &Obstacle<'_>) -> String {
+        let project = self.project.as_ref().map_or("it", |project| &project.title);
+        match obstacle {
+            Obstacle::NoDevel(stack) => {
+                format!("there is no development tree of {} that matches the modules which will load", stack.title())
+            }
+            Obstacle::Unsupported(stack, _) => format!("{project} has no setting for {}", stack.record.title),
+            Obstacle::UnsafePath(path) => format!("make would split or expand {}", path.replace(CURRENT_FOLDER, ".")),
+        }
+    }
+
+    fn way_round(&self, obstacle: &Obstacle<'_>) -> Vec<Fix> {
+        match obstacle {
+            Obstacle::NoDevel(stack) => {
+                let mut install = install::devel(self.target, stack);
+                install.summary += ", then run modcheck again for the command that rebuilds";
+                vec![install, Fix::new("if its headers are somewhere else, name that folder with --ofed DIR")]
+            }
+            Obstacle::Unsupported(_, choices) => choices.iter().map(Fix::new).collect(),
+            Obstacle::UnsafePath(_) => {
+                vec![Fix::new(format!("{}; move it to a plain path, and run modcheck again", self.describe(obstacle)))]
+            }
+        }
+    }
+
+    /// The settings, or else the obstacle and the way round it as one line.
+    pub fn settings_or_error(&self) -> Result<Settings> {
+        self.settings().map_err(|obstacle| {
+            let way = |fix: Fix| match fix.commands.is_empty() {
+                true => fix.summary,
+                false => format!("{} ({})", fix.summary, fix.commands.join(" && ")),
+            };
+            let ways: Vec<String> = self.way_round(&obstacle).into_iter().map(way).collect();
+            match obstacle {
+                Obstacle::UnsafePath(_) => Error::new(ways.concat()),
+                _ => Error::new(format!("{}: {}", self.describe(&obstacle), ways.join("; or "))),
+            }
+        })
+    }
+
+    /// "rebuild against MLNX_OFED's headers and symbol versions".
+    pub(super) fn purpose(&self) -> String {
+        let part = |need: &Need<'_>| match need {
+            Need::Stack(stack) if stack.record.replaces_headers() => {
+                format!("{}'s headers and symbol versions", stack.record.title)
+            }
+            Need::Stack(stack) => format!("the symbol versions of {}", stack.record.title),
+            Need::Module(file) => format!("the symbol versions of {}", file.name),
+            Need::Table(path) => path.clone(),
+        };
+        match self.needs.is_empty() {
+            true if self.target.kernel.release.is_none() => "rebuild against that kernel's headers".to_owned(),
+            true => format!("rebuild for {}", self.target.name),
+            false => format!("rebuild against {}", list(self.needs.iter().map(part))),
+        }
+    }
+
+    /// The commands that write the tables which no build has left.
+    pub fn table_commands(&self, settings: &Settings, folder: &str) -> Vec<Command> {
+        let kernel = self.target.kernel.release.iter().flat_map(|release| ["--kernel", release.as_str()]);
+        let write = |(input, file): &(String, String)| {
+            let exports = Command::new(["modcheck", "exports"]).args(kernel.clone()).arg(input);
+            exports.syntax(">").arg(file.replace(CURRENT_FOLDER, folder))
+        };
+        settings.tables_to_write.iter().map(write).collect()
+    }
+
+    fn in_source(&self, settings: &Settings) -> Fix {
+        let whose = self.project.as_ref().map_or("its".to_owned(), |project| format!("{}'s", project.title));
+        let build = self.commands(settings, true).into_iter().reduce(|line, next| line.join("&&", next));
+        let mut fix = Fix::new(format!("{}, in {whose} source folder", self.purpose()))
+            .run_all(missing_headers(self.target))
+            .run_all(self.table_commands(settings, CURRENT_FOLDER))
+            .run_all(build);
+        let on_target = |folder: &Path| self.target.root().target_path(folder).unwrap_or_else(|| folder.to_owned());
+        fix.cwd = self.source.as_ref().map(|source| on_target(&source.folder).to_string_lossy().into_owned());
+        fix
+    }
+
+    /// The commands that build it, at the top of its source.
+    ///
+    /// A package keeps its headers' old times, so without cleaning, make could keep objects of the earlier headers.
+    pub fn commands(&self, settings: &Settings, with_clean: bool) -> Vec<Command> {
+        let kernel_build = kernel_build(self.target);
+        let Some(build) = self.project.as_ref().and_then(|project| project.build.as_ref()) else {
+            let make = || Command::new(["make", "-C", &kernel_build, &format!("M={CURRENT_FOLDER}")]);
+            let clean = with_clean.then(|| make().arg("clean"));
+            return clean.into_iter().chain([make().args(&settings.make).arg("modules")]).collect();
+        };
+        let values = self.target.values.clone().with("kernel_build", kernel_build).with("here", CURRENT_FOLDER);
+        let command = |words: &Vec<Template>| {
+            let configures =
+                words.first().and_then(|word| word.fill(&values)).is_some_and(|word| word.ends_with("configure"));
+            let fill = |word: &Template| match word.uses("settings") {
+                true if configures => settings.configure.clone(),
+                true => settings.make.clone(),
+                false => word.fill(&values).into_iter().collect(),
+            };
+            Command::new(words.iter().flat_map(fill))
+        };
+        build.commands.iter().map(command).collect()
+    }
+
+    /// What `modcheck flags` prints. It is empty if nothing is needed.
+    pub fn flags(&self, form: Form) -> Result<String> {
+        let settings = self.settings_or_error()?;
+        let project = self.project.as_ref().map_or("this module", |project| &project.title);
+        let lacks =
+            |tool: &str, other: &str| Err(Error::new(format!("{project} takes no setting through {tool}; {other}")));
+        if let Some((input, _)) = settings.tables_to_write.first() {
+            return Err(Error::new(format!(
+                "the build of {input} left no Module.symvers: write one with `modcheck exports {input} > FILE`, and give it with --extra-symvers FILE"
+            )));
+        }
+        let for_make = "give the output of `modcheck flags` to the make that builds the module";
+        match form {
+            Form::Make if settings.make.is_empty() && !settings.configure.is_empty() => {
+                lacks("make", "use --for configure")
+            }
+            Form::Make => Ok(settings.make.join(" ")),
+            Form::Configure if settings.configure.is_empty() && !settings.make.is_empty() => {
+                lacks("configure", for_make)
+            }
+            Form::Configure => Ok(settings.configure.join(" ")),
+            Form::Rpmbuild => match settings.rpmbuild {
+                Some(words) => Ok(Command::new(words).to_string()),
+                None => lacks("rpmbuild", for_make),
+            },
+            Form::Dkms => Ok(self.dkms_setting(&settings).unwrap_or_default()),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! How to build a module again so that it fits: what it needs, the settings that give it that, and the commands.
+
+mod dkms;
+mod fix;
+mod inputs;
+mod needs;
+mod settings;
+
+use std::sync::Arc;
+
+use self::needs::Need;
+use self::settings::Obstacle;
+pub use self::settings::{Form, Settings};
+use super::install;
+use crate::knowledge::project::Project;
+use crate::model::command::Command;
+use crate::system::dkms::Package;
+use crate::system::source::Source;
+use crate::system::target::Target;
+
+/// What is to be built, for which kernel, and against what.
+pub struct Rebuild<'t> {
+    target: &'t Target,
+    project: Option<Arc<Project>>,
+    version: Option<String>,
+    is_proprietary: bool,
+    /// One of the kernel's own, which is reinstalled and not rebuilt.
+    is_stock: bool,
+    source: Option<Source>,
+    dkms: Option<&'t Package>,
+    needs: Vec<Need<'t>>,
+}
+
+/// The folder to build against: where it is or, without headers, where it will be.
+pub fn kernel_build(target: &Target) -> String {
+    let beside_table = || {
+        let table = target.extras.symvers.as_ref().filter(|_| target.kernel.release.is_none())?;
+        let has_makefile = table.given_folder.as_ref()?.join("Makefile").exists();
+        has_makefile.then(|| table.path.rsplit_once('/').map(|(folder, _)| folder.to_owned()))?
+    };
+    let release = target.kernel.release.as_ref().map_or("RELEASE", |release| release.as_str());
+    let found = target.values.get("kernel_build").filter(|_| target.kernel.release.is_some()).map(str::to_owned);
+    found.or_else(beside_table).unwrap_or_else(|| format!("/lib/modules/{release}/build"))
+}
+
+/// The command that installs the kernel's headers, if they are missing.
+pub fn missing_headers(target: &Target) -> Option<Command> {
+    install::kernel_headers(target).filter(|_| target.values.get("kernel_build").is_none())
+}

@@ -1,0 +1,189 @@
+//! The arguments that give a build its providers' symbol versions and headers, always the two together.
+
+use super::Rebuild;
+use super::needs::{self, Need};
+use crate::knowledge::project::{Checked, Recipe, covers, parse_version};
+use crate::knowledge::template::{Values, fill_all};
+use crate::model::command::{CURRENT_FOLDER, Command, is_plain};
+use crate::model::prose::{distinct, list};
+use crate::system::devel::Tree;
+use crate::system::stack::Stack;
+
+/// The tool that the arguments are for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    #[default]
+    Make,
+    Dkms,
+    Rpmbuild,
+    Configure,
+}
+
+#[derive(Default)]
+pub struct Settings {
+    pub make: Vec<String>,
+    pub configure: Vec<String>,
+    /// Absent if some provider has no setting for it.
+    pub rpmbuild: Option<Vec<String>>,
+    /// The tables that the arguments name or imply.
+    pub tables: Vec<String>,
+    /// Providers whose build left no table: each one's name for `modcheck exports`, and the file to write.
+    pub tables_to_write: Vec<(String, String)>,
+    pub notes: Vec<String>,
+}
+
+/// Why no command can be given.
+pub enum Obstacle<'t> {
+    NoDevel(&'t Stack),
+    /// The project cannot be built against this provider. These are the choices that remain.
+    Unsupported(&'t Stack, Vec<String>),
+    /// make would split or expand this path.
+    UnsafePath(String),
+}
+
+impl<'t> Rebuild<'t> {
+    pub fn settings(&self) -> Result<Settings, Obstacle<'t>> {
+        let mut settings = Settings { rpmbuild: Some(Vec::new()), ..Settings::default() };
+        let (mut extra_symbols, mut includes) = (Vec::new(), Vec::new());
+        for need in &self.needs {
+            let table = match need {
+                Need::Table(path) => Some(path.clone()),
+                Need::Module(file) => {
+                    let input = if file.is_installed() {
+                        file.name.to_string()
+                    } else {
+                        file.command_path(self.target.root()).to_string_lossy().into_owned()
+                    };
+                    Some(
+                        needs::table_of(self.target, file)
+                            .unwrap_or_else(|| settings.table_to_write(&file.name, input)),
+                    )
+                }
+                Need::Stack(stack) => self.add_stack(stack, &mut settings, &mut includes)?,
+            };
+            extra_symbols.extend(table);
+        }
+        if !extra_symbols.is_empty() {
+            settings.rpmbuild = None;
+        }
+        // A word for each value, so that the list survives an unquoted $(...).
+        for (position, table) in distinct(extra_symbols).into_iter().enumerate() {
+            settings.make.push(format!("KBUILD_EXTRA_SYMBOLS{}={table}", if position == 0 { "" } else { "+" }));
+            settings.tables.push(table);
+        }
+        // Only this variable comes before the kernel's own include path. It replaces the kernel's -nostdinc.
+        let flags = (!includes.is_empty()).then(|| "-nostdinc".to_owned()).into_iter().chain(includes);
+        settings.make.extend(flags.map(|flag| format!("NOSTDINC_FLAGS+={flag}")));
+
+        let paths = settings.tables.iter().chain(&settings.make).chain(&settings.configure);
+        match paths.into_iter().find(|word| !is_plain(&word.replace(CURRENT_FOLDER, ""))) {
+            Some(word) => Err(Obstacle::UnsafePath(word.clone())),
+            None => Ok(settings),
+        }
+    }
+
+    /// Returns the table to give Kbuild, unless the project's own settings take care of it.
+    fn add_stack(
+        &self,
+        stack: &'t Stack,
+        settings: &mut Settings,
+        includes: &mut Vec<String>,
+    ) -> Result<Option<String>, Obstacle<'t>> {
+        let (record, devel) = (&stack.record, stack.devel(self.target));
+        let recipe = self.recipe(stack, settings);
+        if let Some(recipe) = recipe.filter(|recipe| !recipe.choices.is_empty()) {
+            return Err(Obstacle::Unsupported(stack, recipe.choices.clone()));
+        }
+        if record.replaces_headers() && devel.tree.is_none() {
+            return Err(Obstacle::NoDevel(stack));
+        }
+        let table = devel.table.as_ref().or(stack.given_table(self.target)).map(|table| table.path.clone());
+        settings.notes.extend(recipe.into_iter().flat_map(|recipe| recipe.notes.clone()));
+        settings.notes.extend(self.traps(stack));
+        let Some(recipe) = recipe.filter(|recipe| !recipe.kbuild) else {
+            includes.extend(devel.tree.iter().flat_map(|tree| self.includes(stack, tree)));
+            return Ok(Some(table.unwrap_or_else(|| settings.table_to_write(&record.core, record.core.clone()))));
+        };
+
+        let values = self.values(stack, table.as_deref());
+        let fill = |templates| fill_all(templates, &values).ok_or(Obstacle::NoDevel(stack));
+        settings.make.extend(fill(&recipe.make)?);
+        settings.configure.extend(fill(&recipe.configure)?);
+        let for_rpmbuild =
+            (recipe.detected || !recipe.rpmbuild.is_empty()).then(|| fill(&recipe.rpmbuild)).transpose()?;
+        settings.rpmbuild = settings.rpmbuild.take().zip(for_rpmbuild).map(|(earlier, more)| [earlier, more].concat());
+        settings.tables.extend(table);
+        Ok(None)
+    }
+
+    fn values(&self, stack: &Stack, table: Option<&str>) -> Values {
+        (self.target.values.clone())
+            .with("kernel_build", super::kernel_build(self.target))
+            .with_known("tree", stack.devel(self.target).tree.as_ref().map(|tree| &tree.path))
+            .with_known("table", table)
+            .with_known("version", stack.version.as_ref())
+    }
+
+    fn includes(&self, stack: &Stack, tree: &Tree) -> Vec<String> {
+        let devel = &stack.record.devel;
+        let folders =
+            devel.include.iter().map(|folder| format!("-I{}/{folder}", tree.path).trim_end_matches("/.").to_owned());
+        let has_it =
+            |header: &&String| devel.include.iter().any(|folder| tree.has(self.target, &format!("{folder}/{header}")));
+        let preamble = devel.gpl_preamble.as_ref().filter(|_| !self.is_proprietary).filter(has_it);
+        folders.chain(preamble.map(|header| format!("-include{header}"))).collect()
+    }
+
+    /// The project's own settings for a provider. Nothing means the general ones.
+    fn recipe(&self, stack: &Stack, settings: &mut Settings) -> Option<&Recipe> {
+        let project = self.project.as_ref()?;
+        let version = self.version.as_deref().and_then(parse_version);
+        let recipes: Vec<&Recipe> = project.recipes_for(&stack.record.name).collect();
+        let covering = recipes.iter().find(|recipe| covers(recipe.versions.as_ref(), version.as_ref()));
+        // The general settings ask nothing of the project's own makefile, so they suit any version.
+        let recipe = *covering.or_else(|| recipes.iter().find(|recipe| recipe.kbuild)).or(recipes.last())?;
+        if covering.is_none() && !recipe.kbuild {
+            settings.notes.push(self.other_versions(stack, recipe, &recipes));
+        }
+        if recipe.checked == Checked::Read {
+            settings
+                .notes
+                .push(format!("This fix was read from {}'s build files, and has not been run.", project.title));
+        }
+        (!recipe.rejects_extra_symbols || self.needs.len() == 1).then_some(recipe)
+    }
+
+    fn other_versions(&self, stack: &Stack, chosen: &Recipe, recipes: &[&Recipe]) -> String {
+        let values = self.values(stack, None);
+        let range = |recipe: &Recipe| recipe.versions.as_ref().map_or(String::new(), ToString::to_string);
+        let describe = |recipe: &&Recipe| {
+            let words = fill_all(&[&recipe.make[..], &recipe.configure].concat(), &values)?;
+            Some(format!(
+                "for {} they are {}",
+                range(recipe),
+                if words.is_empty() { "none".into() } else { Command::new(words).to_string() }
+            ))
+        };
+        let others = list(recipes.iter().filter(|recipe| !std::ptr::eq(**recipe, chosen)).filter_map(describe));
+        let others = if others.is_empty() { others } else { format!("; {others}") };
+        format!("The project's version is not known. These settings are for {}{others}.", range(chosen))
+    }
+
+    fn traps(&self, stack: &Stack) -> Vec<String> {
+        let version = self.version.as_deref().and_then(parse_version);
+        let traps = self.project.iter().flat_map(|project| &project.traps).filter(|trap| {
+            trap.provider == stack.record.name
+                && covers(trap.versions.as_ref(), version.as_ref())
+                && (!trap.dkms_only || self.dkms.is_some())
+        });
+        traps.map(|trap| trap.text.clone()).collect()
+    }
+}
+
+impl Settings {
+    fn table_to_write(&mut self, module: &str, input: String) -> String {
+        let file = format!("{CURRENT_FOLDER}/{module}.symvers");
+        self.tables_to_write.push((input, file.clone()));
+        file
+    }
+}

@@ -1,0 +1,75 @@
+//! The in-tree modules that an out-of-tree one can affect, found without reading the other four thousand.
+
+use super::{Progress, read_all};
+use crate::formats::kmod;
+use crate::model::export::VMLINUX;
+use crate::model::{Name, Set, module_name};
+use crate::system::inventory::Installed;
+use crate::system::target::Target;
+
+/// The out-of-tree winners and the in-tree modules above them, by name.
+pub fn modules<'t>(target: &'t Target, progress: &dyn Progress) -> Vec<&'t Installed> {
+    let inventory = &target.inventory;
+    let overwrites_stock = |copy: &&Installed| {
+        target.stacks().iter().any(|stack| stack.record.modules.matches(&copy.name))
+            && target.read(copy).is_ok_and(|file| !file.is_stock())
+    };
+    let added: Vec<&Installed> =
+        inventory.winners().filter(|copy| !copy.is_stock_path || overwrites_stock(copy)).collect();
+    let mut names: Set<Name> = added.iter().map(|copy| copy.name.clone()).collect();
+    let files = inventory.open_all(target.root(), added.iter().copied());
+
+    // The kernel's own modules that these replace, by name or by exporting the same symbols.
+    let exported: Set<&str> = files.iter().flat_map(|file| &file.module.exports).map(|export| &*export.name).collect();
+    let stock_owner =
+        |symbol: &&str| target.symbols()?.get(symbol).filter(|row| row.owner != VMLINUX).map(|row| row.module());
+    let mut providers: Set<Name> = exported.iter().filter_map(stock_owner).collect();
+    providers.extend(names.iter().cloned());
+
+    let index = inventory.index(target.root(), "modules.dep");
+    if names.is_empty() {
+        return Vec::new();
+    } else if index.is_empty() || loses_exports(target, &added, &exported) {
+        // depmod lists no dependency for an import that nothing exports, so only the files can tell.
+        names.extend(by_reading(target, &providers, progress));
+    } else {
+        for (path, mut below) in kmod::dependencies(&index) {
+            names.extend(below.any(|path| providers.contains(&module_name(path))).then(|| module_name(path)));
+        }
+    }
+    inventory.winners().filter(|copy| names.contains(&copy.name)).collect()
+}
+
+/// Whether the kernel's own copies export anything that their replacements do not.
+fn loses_exports(target: &Target, added: &[&Installed], exported: &Set<&str>) -> bool {
+    let replaces = |copy: &&&Installed| target.inventory.copies(&copy.name).iter().any(|other| other.is_stock_path);
+    let replaced: Set<&str> = added.iter().filter(replaces).map(|copy| copy.name.as_str()).collect();
+    match target.symbols().filter(|_| target.extent() == crate::system::target::Extent::Whole) {
+        _ if replaced.is_empty() => false,
+        Some(table) => table
+            .rows()
+            .any(|row| row.owner != VMLINUX && !exported.contains(row.name) && replaced.contains(&*row.module())),
+        None => replaced.iter().any(|name| {
+            target
+                .stock_copy(name)
+                .is_none_or(|file| file.module.exports.iter().any(|export| !exported.contains(&*export.name)))
+        }),
+    }
+}
+
+fn by_reading(target: &Target, providers: &Set<Name>, progress: &dyn Progress) -> Set<Name> {
+    let stock: Vec<&Installed> = target.inventory.winners().filter(|copy| copy.is_stock_path).collect();
+    read_all(target, &stock, progress);
+    let (mut affected, mut users) = (providers.clone(), Set::default());
+    let mut waiting: Vec<(&Name, _)> =
+        stock.iter().filter_map(|copy| Some((&copy.name, target.read(copy).ok()?))).collect();
+    loop {
+        let found: Vec<_> =
+            waiting.extract_if(.., |(_, file)| file.module.depends().any(|name| affected.contains(&name))).collect();
+        if found.is_empty() {
+            return users;
+        }
+        users.extend(found.iter().map(|(name, _)| (*name).clone()));
+        affected.extend(found.into_iter().map(|(name, _)| name.clone()));
+    }
+}

@@ -1,0 +1,128 @@
+//! What a machine needs of a kernel, and which of it that kernel lacks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::diagnose::install;
+use crate::diagnose::judge::Judge;
+use crate::formats::kmod;
+use crate::model::Name;
+use crate::model::finding::{Code, Finding, Fix};
+use crate::model::report::{ModuleResult, Verdict};
+use crate::system::hardware::{self, Devices};
+use crate::system::inputs::Named;
+use crate::system::inventory::Inventory;
+use crate::system::target::Target;
+
+pub struct Usage {
+    pub reasons: BTreeMap<Name, Reason>,
+    devices: Devices,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Reason {
+    /// In this file, to be loaded at boot.
+    Listed(Arc<str>),
+    Loaded,
+    Hardware,
+}
+
+impl Usage {
+    pub fn of(target: &Target) -> Usage {
+        let (root, modprobe) = (target.root(), target.machine.modprobe());
+        let devices = Devices::read(root);
+        let mut reasons: BTreeMap<Name, Reason> = BTreeMap::new();
+        // systemd and udev both pass over a blacklisted module.
+        let is_allowed = |name: &Name| !modprobe.blacklisted.contains_key(name) && modprobe.install(name).is_none();
+        reasons.extend(
+            hardware::drivers(target, &devices).into_iter().filter(is_allowed).map(|name| (name, Reason::Hardware)),
+        );
+        reasons.extend(target.machine.live.loaded.keys().map(|name| (name.clone(), Reason::Loaded)));
+        let lists = root.drop_ins("modules-load.d").into_iter().filter_map(|(path, text)| Some((path, text.ok()?)));
+        for (path, text) in lists.chain(root.text("/etc/modules").map(|text| ("/etc/modules".to_owned(), text))) {
+            let reason = Reason::Listed(path.into());
+            for listed in kmod::boot_modules(&text).filter(|name| !modprobe.blacklisted.contains_key(name)) {
+                let name = |module: Named| match module {
+                    Named::File(file) => crate::model::module_name(&file.shown),
+                    Named::BuiltIn(name) | Named::Dangling(name, _) => name,
+                };
+                let names =
+                    target.named(&listed).map_or(vec![listed], |modules| modules.into_iter().map(name).collect());
+                reasons.extend(names.into_iter().map(|name| (name, reason.clone())));
+            }
+        }
+        Usage { reasons, devices }
+    }
+}
+
+/// Adds a result for each module that is needed and not installed, or that falls back to the kernel's own.
+pub fn add_missing(judge: &Judge<'_>, usage: &Usage, results: &mut Vec<ModuleResult>) {
+    let (target, machine) = (judge.target, &judge.target.machine);
+    let other_running = machine.live.release.as_ref().filter(|_| !target.is_running());
+    let running = other_running
+        .map(|release| Inventory::read(&machine.root, machine.modules_folder(release.as_str()), release.as_str()));
+    let orphans =
+        running.as_ref().map(|running| hardware::orphaned_drivers(target, running, &usage.devices)).unwrap_or_default();
+
+    for (name, reason) in &usage.reasons {
+        let now = running.as_ref().and_then(|running| running.winner(name));
+        let is_added_now = now.is_some_and(|copy| !copy.is_stock_path);
+        let then = target.inventory.winner(name);
+        let is_lacking = match then {
+            Some(copy) => copy.is_stock_path && is_added_now,
+            None if target.inventory.built_in.contains(name) => false,
+            // Kernels rename and merge their own modules, which matters only if a device is left without a driver.
+            None => *reason != Reason::Loaded || now.is_none() || is_added_now || orphans.contains(name),
+        };
+        if !is_lacking {
+            continue;
+        }
+        let stack = target.database.providers().find(|record| is_added_now && record.modules.matches(name));
+        let from_dkms = install::from_dkms(target, name);
+        let package = machine.dkms().packages.iter().rfind(|package| package.modules(target.root()).contains(name));
+        let message = match (package, stack) {
+            (Some(package), _) => format!("DKMS has not installed {} for this kernel", package.name),
+            (None, Some(record)) => format!("{} is not installed for this kernel", record.title),
+            (None, None) => "needed here, but not installed for this kernel".to_owned(),
+        };
+        let why = match reason {
+            Reason::Listed(path) => format!("{path} asks for it at boot."),
+            Reason::Loaded => "It is loaded now.".to_owned(),
+            Reason::Hardware => "It drives a device of this machine.".to_owned(),
+        };
+        let fix = from_dkms.or(stack.map(|record| install::provider(target, record)));
+        let finding = Finding::error(Code::ModuleMissing, message)
+            .detail(why)
+            .details(then.map(|_| format!("The kernel's own {name} would load in place of the one that is in use.")))
+            .fix(fix.unwrap_or_else(|| Fix::new(format!("install the package that has it, for {}", target.name))));
+        fail(judge, results, name, finding);
+    }
+}
+
+/// Adds a failure for each adapter of this machine that an installed stack no longer drives.
+pub fn add_dropped_hardware(judge: &Judge<'_>, results: &mut Vec<ModuleResult>) {
+    let target = judge.target;
+    let devices = std::cell::LazyCell::new(|| Devices::read(target.root()));
+    for stack in target.stacks() {
+        for dropped in stack.record.dropped_hardware.iter().filter(|dropped| stack.is_in(&dropped.releases)) {
+            if dropped.devices.iter().any(|pattern| devices.any_matches(pattern)) {
+                let message = format!("{} has no driver for this machine's {} adapter", stack.title(), dropped.title);
+                let finding = Finding::error(Code::ModuleMissing, message)
+                    .fix(Fix::new(format!("remove {} and use the kernel's own driver", stack.record.title)))
+                    .fix(Fix::new(format!("change to an older {}: {}", stack.record.title, dropped.advice)));
+                fail(judge, results, &dropped.driver, finding);
+            }
+        }
+    }
+}
+
+fn fail(judge: &Judge<'_>, results: &mut Vec<ModuleResult>, module: &str, finding: Finding) {
+    let position = results.iter().position(|result| result.module.as_deref() == Some(module)).unwrap_or_else(|| {
+        results.push(judge.blank_result(module, Verdict::Refused));
+        results.len() - 1
+    });
+    let result = &mut results[position];
+    // A file that loads but is not what the machine needs is defective, not refused.
+    result.verdict = result.verdict.min(Verdict::Defective);
+    result.findings.insert(0, finding);
+}

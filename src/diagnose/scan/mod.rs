@@ -1,0 +1,127 @@
+//! Judges what is installed for a kernel.
+
+mod acceptance;
+mod affected;
+mod in_use;
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+pub use self::acceptance::accept;
+use super::check::report_for;
+use super::judge::{Judge, Policy, Question};
+use crate::model::error::Result;
+use crate::model::finding::Code;
+use crate::model::prose::{count, first_of};
+use crate::model::report::{ModuleResult, Report};
+use crate::model::{Name, Set};
+use crate::system::inputs::Named;
+use crate::system::inventory::Installed;
+use crate::system::settings;
+use crate::system::target::Target;
+
+/// Which modules a scan judges. Only the copy that depmod would choose is ever judged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Scope {
+    /// Every out-of-tree module, and every in-tree one that they can affect.
+    #[default]
+    Affected,
+    /// Every module.
+    All,
+    /// The modules that are loaded now, listed in `modules-load.d`, or match the hardware.
+    InUse,
+}
+
+/// Hears how many files are to be read, and then of each that is.
+pub trait Progress: Sync {
+    fn expect(&self, _files: usize) {}
+    fn advance(&self) {}
+}
+
+impl Progress for () {}
+
+pub fn scan(targets: &[Target], scope: Scope, policy: Policy, progress: &dyn Progress) -> Result<Report> {
+    let question = if scope == Scope::InUse { Question::NextBoot } else { Question::Installed };
+    let policy = Policy { question, ..policy };
+    let mut report =
+        Report::of_targets(targets.iter().map(|target| scan_one(target, scope, policy, progress)).collect());
+    let Some(first) = targets.first() else { return Ok(report) };
+    let config = settings::config(first.root())?;
+    let unused = accept(&config, &mut report);
+    // An entry for a module that is not in use here is no less needed.
+    report.warnings.extend(unused.into_iter().filter(|_| scope != Scope::InUse));
+    Ok(report)
+}
+
+fn scan_one(target: &Target, scope: Scope, policy: Policy, progress: &dyn Progress) -> Report {
+    let mut report = report_for(target);
+    let inventory = &target.inventory;
+    if inventory.winners().next().is_none() {
+        report.add_error(None, format!("no module is installed for {}", target.name));
+        return report;
+    }
+    let usage = std::cell::LazyCell::new(|| in_use::Usage::of(target));
+    let copies: Vec<&Installed> = match scope {
+        Scope::All => inventory.winners().collect(),
+        Scope::Affected => affected::modules(target, progress),
+        Scope::InUse => inventory.winners().filter(|copy| usage.reasons.contains_key(&copy.name)).collect(),
+    };
+    read_all(target, &copies, progress);
+
+    let mut modules: Vec<Named> = Vec::new();
+    for copy in &copies {
+        match target.read(copy) {
+            Ok(file) => modules.push(Named::File(Arc::clone(&file))),
+            Err(error) => report.add_error(Some(&inventory.path_of(&copy.relative)), error),
+        }
+    }
+    let dangling =
+        inventory.dangling.iter().filter(|(name, _)| scope != Scope::InUse && inventory.winner(name).is_none());
+    modules.extend(dangling.map(|(name, link)| Named::Dangling(name.clone(), link.clone())));
+    let judge = Judge::new(target, policy, Vec::new());
+    report.results = modules.par_iter().map(|module| judge.result_of(module)).collect();
+
+    in_use::add_dropped_hardware(&judge, &mut report.results);
+    if scope == Scope::InUse {
+        in_use::add_missing(&judge, &usage, &mut report.results);
+    } else {
+        accept_intended(&mut report, |name| usage.reasons.contains_key(name));
+    }
+    report.results.sort_by(|a, b| a.module.cmp(&b.module));
+    report
+}
+
+fn read_all(target: &Target, copies: &[&Installed], progress: &dyn Progress) {
+    progress.expect(copies.len());
+    copies.par_iter().with_max_len(8).for_each(|copy| {
+        let _ = target.read(copy);
+        progress.advance();
+    });
+}
+
+/// Accepts what a healthy host has in plenty: dummies that nobody uses, and modules that are banned on purpose.
+fn accept_intended(report: &mut Report, is_in_use: impl Fn(&str) -> bool) {
+    let fails_only_by = |result: &ModuleResult, code: Code| result.errors().map(|finding| finding.code).eq([code]);
+    let name = |result: &ModuleResult| Name::from(result.module.as_deref().unwrap_or(""));
+    let banned: Set<Name> =
+        report.results.iter().filter(|result| fails_only_by(result, Code::Blacklisted)).map(name).collect();
+    let mut dummies: Vec<Name> = Vec::new();
+    for result in &mut report.results {
+        let needs_banned = fails_only_by(result, Code::DependencyRefused)
+            && result
+                .errors()
+                .all(|finding| finding.caused_by.as_deref().is_some_and(|culprit| banned.contains(culprit)));
+        if fails_only_by(result, Code::DummyModule) && !is_in_use(&name(result)) {
+            result.accept("a dummy that nothing here uses");
+            dummies.push(name(result));
+        } else if banned.contains(&name(result)) || (needs_banned && !is_in_use(&name(result))) {
+            result.accept("banned by this machine's configuration");
+        }
+    }
+    if !dummies.is_empty() {
+        let (number, names) = (count(dummies.len(), "dummy module"), first_of(4, &dummies));
+        report.warnings.push(format!("{number} would load and do nothing, but nothing here uses them: {names}"));
+    }
+}

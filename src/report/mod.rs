@@ -1,0 +1,54 @@
+//! Prints a report. Text from modules and logs is escaped here, on its way out.
+
+mod finding;
+mod grouped;
+mod matrix;
+mod page;
+mod single;
+
+pub use self::page::{Page, Style, safe};
+use crate::model::command::is_invisible;
+use crate::model::report::{Report, Verdict};
+
+/// More failures than this are grouped by cause, so that the report still fits a screen.
+const MOST_SHOWN_SINGLY: usize = 4;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TextOptions {
+    pub verbose: bool,
+    /// Group by cause even if there are few results.
+    pub grouped: bool,
+}
+
+/// Text with terminal styles in it, for a stream that drops them where they are not wanted.
+pub fn text(report: &Report, options: TextOptions) -> String {
+    let mut page = Page::new(options.verbose);
+    let notable =
+        report.results.iter().filter(|result| result.verdict != Verdict::Loads || !result.findings.is_empty());
+    let is_long = notable.count() > MOST_SHOWN_SINGLY || report.results.len() > 4 * MOST_SHOWN_SINGLY;
+    let is_about_files = report.results.iter().all(|result| result.target.is_some());
+    if options.grouped || (is_about_files && is_long && report.targets.len() == 1) {
+        grouped::by_target(&mut page, report);
+    } else if is_about_files && report.targets.len() > 1 {
+        matrix::write(&mut page, report);
+    } else {
+        report.results.iter().for_each(|result| single::write(&mut page, result));
+    }
+    for warning in &report.warnings {
+        page.gap().labelled(Style::Warning, "warning", warning);
+    }
+    page.finish()
+}
+
+/// JSON leaves C1 controls and direction marks as they are, and a terminal would act on them.
+pub fn json(value: &impl serde::Serialize) -> String {
+    let text = serde_json::to_string_pretty(value).expect("a report has only strings for keys");
+    let mut escaped = String::with_capacity(text.len() + 1);
+    for c in text.chars() {
+        match c != '\n' && is_invisible(c) {
+            true => escaped += &format!("\\u{:04x}", u32::from(c)),
+            false => escaped.push(c),
+        }
+    }
+    escaped + "\n"
+}

@@ -1,0 +1,86 @@
+//! Runs a build. This is the only place where modcheck starts another program.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{self, Stdio};
+use std::time::SystemTime;
+
+use super::file::unreadable;
+use super::inputs::modules_below;
+use super::root::Root;
+use super::source::Source;
+use crate::model::command::{CURRENT_FOLDER, Command};
+use crate::model::error::{Error, Result};
+
+pub struct Builder<'r> {
+    pub folder: PathBuf,
+    root: &'r Root,
+    compile_records: Vec<PathBuf>,
+    /// Show the build's output only if it fails.
+    is_quiet: bool,
+}
+
+impl<'r> Builder<'r> {
+    pub fn new(source: &Source, root: &'r Root, is_quiet: bool) -> Builder<'r> {
+        Builder { folder: source.folder.clone(), root, compile_records: source.compile_records().collect(), is_quiet }
+    }
+
+    /// Returns the modules that came out.
+    pub fn run(&self, commands: &[Command], announce: &dyn Fn(&Command)) -> Result<Vec<PathBuf>> {
+        let before = self.modules();
+        // This makes Kbuild compile everything again. `make clean` would too, but also deletes any *.o or *.ko of the user's.
+        for record in &self.compile_records {
+            std::fs::remove_file(record).map_err(|error| unreadable(record, &error))?;
+        }
+        for command in commands {
+            let words = command.argv(CURRENT_FOLDER).ok_or_else(|| Error::new(format!("`{command}` needs a shell")))?;
+            let folder = self.folder.to_string_lossy();
+            let words: Vec<String> =
+                words.iter().map(|word| self.on_host(word).replace(CURRENT_FOLDER, &folder)).collect();
+            announce(&Command::new(&words));
+            self.run_one(&words)?;
+        }
+        let built: Vec<PathBuf> =
+            self.modules().into_iter().filter(|module| !before.contains(module)).map(|(path, _)| path).collect();
+        match built.is_empty() {
+            true => Err(Error::at(&self.folder, "the build succeeded, but made no module")),
+            false => Ok(built),
+        }
+    }
+
+    fn modules(&self) -> Vec<(PathBuf, Option<SystemTime>)> {
+        let written = |path: PathBuf| (path.clone(), path.metadata().and_then(|metadata| metadata.modified()).ok());
+        modules_below(&self.folder).into_iter().flatten().map(written).collect()
+    }
+
+    /// Settings name the target's paths, which under `--root` are somewhere else on this machine.
+    fn on_host(&self, word: &str) -> String {
+        let translated = || {
+            let (before, path) = word.split_at(word.find('/').filter(|_| !self.root.is_host())?);
+            let is_whole_path = before.is_empty() || before.ends_with('=') || before.ends_with("-I");
+            let host = self.root.host_path(&self.root.resolve(path).ok().filter(|_| is_whole_path)?).ok()?;
+            Some(format!("{before}{}", host.display()))
+        };
+        translated().unwrap_or_else(|| word.to_owned())
+    }
+
+    fn run_one(&self, words: &[String]) -> Result<()> {
+        let Some((program, arguments)) = words.split_first() else { return Ok(()) };
+        let mut command =
+            process::Command::new(if program.contains('/') { self.folder.join(program) } else { program.into() });
+        // Makefiles that wrap Kbuild often pass M=$(PWD), which only a shell would set.
+        command.args(arguments).current_dir(&self.folder).env("PWD", &self.folder).stdin(Stdio::null());
+        if std::env::var_os("MAKEFLAGS").is_none() {
+            command.env("MAKEFLAGS", format!("-j{}", rayon::current_num_threads()));
+        }
+        if !self.is_quiet {
+            command.stdout(std::io::stderr()).stderr(std::io::stderr());
+        }
+        let output = command.output().map_err(|error| unreadable(program, &error))?;
+        if output.status.success() {
+            return Ok(());
+        }
+        let _ = std::io::stderr().write_all(&[output.stdout, output.stderr].concat());
+        Err(Error::new(format!("the build failed: {program} ended with {}; its output is above", output.status)))
+    }
+}

@@ -1,0 +1,37 @@
+//! What a module file shows of the headers that it was compiled with.
+
+use super::module_file::ModuleFile;
+use super::target::Target;
+use crate::formats::btf::{self, Base};
+use crate::formats::{dwarf, warn_sites};
+use crate::knowledge::provider::Provider;
+use crate::model::evidence::WarnSite;
+use crate::model::types::Layouts;
+
+impl ModuleFile {
+    pub fn has_types(&self) -> bool {
+        self.module.has_btf || self.module.has_dwarf
+    }
+
+    /// The layouts of a provider's structures in this module: from BTF, which is quick, or else from DWARF.
+    pub fn layouts(&self, target: &Target, record: &Provider, base: Option<&Base<'_>>) -> Layouts {
+        let Some(bytes) = self.has_types().then(|| self.contents(target.root())).flatten() else {
+            return Layouts::default();
+        };
+        let wanted = |name: &str| record.devel.types.matches(name);
+        // Split BTF is numbered after one exact build of the kernel. Over any other it reads as nonsense.
+        let base = base.filter(|_| self.module.built_for() == Some(&target.name));
+        let is_readable = !btf::needs_base(&bytes) || base.is_some_and(|base| btf::validate(&bytes, base).is_ok());
+        let from_btf = is_readable.then(|| btf::layouts(&bytes, base, &wanted).ok()).flatten();
+        from_btf.filter(|found| !found.is_empty()).or_else(|| dwarf::layouts(&bytes, &wanted).ok()).unwrap_or_default()
+    }
+
+    pub fn warn_sites(&self, target: &Target) -> Vec<WarnSite> {
+        self.contents(target.root()).map(|bytes| warn_sites::read(&bytes)).unwrap_or_default()
+    }
+
+    pub fn headers_in_dwarf(&self, target: &Target) -> Vec<String> {
+        let bytes = self.module.has_dwarf.then(|| self.contents(target.root())).flatten();
+        bytes.and_then(|bytes| dwarf::header_paths(&bytes).ok()).unwrap_or_default()
+    }
+}

@@ -1,0 +1,72 @@
+//! A machine's devices, and the modules that udev would load for them.
+
+use super::inventory::Inventory;
+use super::root::Root;
+use super::target::Target;
+use crate::formats::{kmod, ko};
+use crate::model::{Name, Set};
+
+/// The buses whose devices are useless without a driver. A processor's features, say, are not.
+const REAL_BUSES: [&str; 4] = ["pci:", "usb:", "virtio:", "vmbus:"];
+
+/// The `modalias` of every device, sorted.
+pub struct Devices(Vec<String>);
+
+impl Devices {
+    pub fn read(root: &Root) -> Devices {
+        let files = root.glob("/sys/bus/*/devices/*/modalias");
+        let mut aliases: Vec<String> =
+            files.iter().filter_map(|file| Some(root.text(file)?.trim().to_owned())).collect();
+        aliases.sort();
+        aliases.dedup();
+        Devices(aliases)
+    }
+
+    fn matching<'a>(&'a self, pattern: &'a str) -> impl Iterator<Item = &'a str> {
+        let prefix = pattern.split(['*', '?', '[']).next().unwrap_or("");
+        let first = self.0.partition_point(|device| device.as_str() < prefix);
+        let candidates = self.0[first..].iter().take_while(move |device| device.starts_with(prefix));
+        let is_match = move |device: &&String| glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(device));
+        candidates.filter(is_match).map(String::as_str)
+    }
+
+    pub fn any_matches(&self, pattern: &str) -> bool {
+        self.matching(pattern).next().is_some()
+    }
+
+    /// Each device that a kernel's index has a driver for, with that driver.
+    fn driven<'a>(&'a self, index: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        kmod::aliases(index).flat_map(|(pattern, module)| self.matching(pattern).map(move |device| (device, module)))
+    }
+}
+
+/// The modules that match a device. A replacement that lacks the aliases, as a dummy does, stands for the kernel's own.
+pub fn drivers(target: &Target, devices: &Devices) -> Set<Name> {
+    if devices.0.is_empty() {
+        return Set::default();
+    }
+    let (root, inventory) = (target.root(), &target.inventory);
+    let index = inventory.index(root, "modules.alias");
+    let mut drivers: Set<Name> = devices.driven(&index).map(|(_, module)| module.into()).collect();
+    // The index may be older than the added modules, and never lists the copies that they hide.
+    let unlisted = inventory.winners().filter(|copy| !copy.is_stock_path || index.is_empty());
+    let files = inventory.open_all(root, unlisted.flat_map(|copy| inventory.copies(&copy.name)));
+    let matches = |bytes: &[u8]| ko::aliases(bytes).iter().any(|pattern| devices.any_matches(pattern));
+    drivers.extend(
+        files
+            .iter()
+            .filter(|file| file.contents(root).is_some_and(|bytes| matches(&bytes)))
+            .map(|file| file.name.clone()),
+    );
+    drivers
+}
+
+/// The running kernel's drivers of devices that the target has no driver for.
+pub fn orphaned_drivers(target: &Target, running: &Inventory, devices: &Devices) -> Set<Name> {
+    let (now, then) =
+        (running.index(target.root(), "modules.alias"), target.inventory.index(target.root(), "modules.alias"));
+    let still_driven: Set<&str> = devices.driven(&then).map(|(device, _)| device).collect();
+    let is_orphan =
+        |device: &str| REAL_BUSES.iter().any(|bus| device.starts_with(bus)) && !still_driven.contains(device);
+    devices.driven(&now).filter(|(device, _)| is_orphan(device)).map(|(_, module)| module.into()).collect()
+}

@@ -2,6 +2,7 @@
 
 mod build;
 mod check;
+mod explain;
 mod exports;
 mod flags;
 mod options;
@@ -51,6 +52,7 @@ enum Command {
     Flags(flags::Arguments),
     Build(build::Arguments),
     Scan(scan::Arguments),
+    Explain(explain::Arguments),
     Exports(exports::Arguments),
 }
 
@@ -61,6 +63,7 @@ impl Command {
             Command::Flags(arguments) => flags::run(arguments),
             Command::Build(arguments) => build::run(arguments),
             Command::Scan(arguments) => scan::run(arguments),
+            Command::Explain(arguments) => explain::run(arguments),
             Command::Exports(arguments) => exports::run(arguments),
         }
     }

@@ -7,6 +7,7 @@ mod duplicates;
 mod headers;
 mod install;
 pub mod judge;
+pub mod log;
 pub mod rebuild;
 mod resolve;
 mod result;

@@ -22,6 +22,7 @@ pub struct Project {
     #[serde(default)]
     pub dkms: Vec<String>,
     pub build: Option<Build>,
+    pub self_build: Option<SelfBuild>,
     pub dummy: Option<Dummy>,
     #[serde(default, rename = "recipe")]
     pub recipes: Vec<Recipe>,
@@ -50,6 +51,17 @@ pub struct VersionInSource {
     pub after: String,
 }
 
+/// A package that builds the module on the machine itself, without DKMS.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SelfBuild {
+    /// The package is installed if this file is. Its line `key=` holds the arguments for make.
+    pub file: String,
+    pub key: String,
+    /// Builds and installs the module for the running kernel.
+    pub command: Vec<String>,
+}
+
 /// How to tell a build that does nothing, because its provider was not found.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -66,7 +78,12 @@ pub struct Recipe {
     pub provider: String,
     pub versions: Option<Versions>,
     pub checked: Checked,
-    /// It takes the general Kbuild settings.
+    /// Those of the project's modules that import from the provider, if not all do.
+    pub used_by: Option<Patterns>,
+    /// The project can be built without the provider, so these settings are only for a module that imports from it.
+    #[serde(default)]
+    pub optional: bool,
+    /// It takes the general Kbuild settings, besides any of `make`.
     #[serde(default)]
     pub kbuild: bool,
     /// Its build finds the provider by itself.
@@ -78,6 +95,10 @@ pub struct Recipe {
     pub configure: Vec<Template>,
     #[serde(default)]
     pub rpmbuild: Vec<Template>,
+    /// Where its DKMS build reads a setting that make's arguments cannot give.
+    pub dkms_setting: Option<SettingFile>,
+    /// Its build reads the development tree at this path, and cannot be told of another.
+    pub fixed_tree: Option<String>,
     /// These settings cannot be combined with another provider's table, so the general ones serve for both.
     #[serde(default)]
     pub rejects_extra_symbols: bool,
@@ -86,6 +107,14 @@ pub struct Recipe {
     pub choices: Vec<String>,
     #[serde(default)]
     pub notes: Vec<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SettingFile {
+    /// The line goes into the first that exists, or else into the last.
+    pub files: Vec<String>,
+    pub line: Template,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -105,6 +134,8 @@ pub struct Trap {
     pub versions: Option<Versions>,
     #[serde(default)]
     pub dkms_only: bool,
+    #[serde(default)]
+    pub source_only: bool,
     pub text: String,
 }
 
@@ -141,6 +172,11 @@ pub fn parse_version(text: &str) -> Option<Version> {
 impl Project {
     pub fn recipes_for<'a>(&'a self, provider: &str) -> impl Iterator<Item = &'a Recipe> {
         self.recipes.iter().filter(move |recipe| recipe.provider == provider)
+    }
+
+    /// Whether the record says that one of its modules imports from a provider.
+    pub fn uses(&self, module: &str, provider: &str) -> bool {
+        self.recipes_for(provider).any(|recipe| recipe.used_by.as_ref().is_none_or(|users| users.matches(module)))
     }
 
     /// Every provider that the record mentions.

@@ -3,8 +3,20 @@
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-const PLACEHOLDERS: [&str; 10] =
-    ["kernel", "kernel_build", "arch", "flavor", "tree", "table", "version", "addon", "settings", "here"];
+const PLACEHOLDERS: [&str; 12] = [
+    "kernel",
+    "kernel_build",
+    "kernel_source",
+    "arch",
+    "flavor",
+    "tree",
+    "table",
+    "table_folder",
+    "version",
+    "addon",
+    "settings",
+    "here",
+];
 
 /// Text with placeholders, all of them known.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]

@@ -56,6 +56,17 @@ impl ReleaseRange {
     }
 }
 
+impl fmt::Display for ReleaseRange {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.from, &self.before) {
+            (Some(from), Some(before)) => write!(out, "from {from} and before {before}"),
+            (Some(from), None) => write!(out, "from {from} on"),
+            (None, Some(before)) => write!(out, "before {before}"),
+            (None, None) => out.write_str("of any number"),
+        }
+    }
+}
+
 impl TryFrom<String> for ReleaseRange {
     type Error = String;
 

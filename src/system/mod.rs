@@ -13,6 +13,7 @@ pub mod inventory;
 pub mod kernel_files;
 pub mod keys;
 pub mod live;
+pub mod log;
 pub mod machine;
 pub mod module_file;
 pub mod providers;

@@ -3,4 +3,6 @@
 #[allow(dead_code, unused_imports)]
 mod support;
 
+mod explain;
 mod fixtures;
+mod records;

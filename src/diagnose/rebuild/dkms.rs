@@ -1,5 +1,6 @@
 //! A rebuild under DKMS: a lasting setting in `/etc/dkms`, then build, check and install.
 
+use super::own_files::append;
 use super::{Rebuild, Settings, missing_headers};
 use crate::model::command::{CURRENT_FOLDER, Command};
 use crate::model::finding::Fix;
@@ -12,9 +13,9 @@ impl Rebuild<'_> {
     pub(super) fn with_dkms(&self, package: &Package, settings: &Settings) -> Fix {
         let (target, root) = (self.target, self.target.root());
         let file = format!("/etc/dkms/{}.conf", package.name);
-        let is_new = |line: &String| !root.text(&file).is_some_and(|text| text.contains(line.as_str()));
-        // The empty line first ends a last line that has no newline.
-        let append = |line: String| Command::new(["printf", "\\n%s\\n", &line]).syntax(">>").arg(&file);
+        let is_new = |(line, file): &(String, String)| !root.text(file).is_some_and(|text| text.contains(line));
+        let lines =
+            self.dkms_setting(settings).map(|line| (line, file)).into_iter().chain(settings.own_dkms_lines.clone());
         let dkms = |action: &str| Command::new(["dkms", action, &package.id(), "-k", &target.name, "--force"]);
         let arch = target.values.get("arch").unwrap_or_default();
         let built = format!("{}/{}/{arch}/module", package.folder, target.name);
@@ -23,7 +24,8 @@ impl Rebuild<'_> {
         Fix::new(format!("have DKMS {}", self.purpose()))
             .run_all(missing_headers(target))
             .run_all(self.table_commands(settings, "/etc/dkms"))
-            .run_all(self.dkms_setting(settings).filter(is_new).map(append))
+            .run_all(settings.relinks.clone())
+            .run_all(lines.filter(is_new).map(|(line, file)| append(&line, &file)))
             .run(dkms("build").join("&&", check).join("&&", dkms("install")))
     }
 

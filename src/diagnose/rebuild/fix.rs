@@ -10,6 +10,7 @@ use crate::model::command::{CURRENT_FOLDER, Command};
 use crate::model::error::{Error, Result};
 use crate::model::finding::{Code, Finding, Fix, Severity};
 use crate::model::prose::{distinct, list};
+use crate::system::devel::kernel_header_trees;
 use crate::system::stack::Stack;
 
 impl<'t> Rebuild<'t> {
@@ -26,11 +27,11 @@ impl<'t> Rebuild<'t> {
             Ok(settings) => settings,
             Err(obstacle) => return finding.fixes(self.way_round(&obstacle)),
         };
-        let fix = match self.dkms {
-            Some(package) => self.with_dkms(package, &settings),
-            None => self.in_source(&settings),
+        let (fix, note) = match self.dkms {
+            Some(package) => (self.with_dkms(package, &settings), None),
+            None => self.by_itself(&settings).unwrap_or_else(|| (self.in_source(&settings), None)),
         };
-        finding.fix(fix).notes(distinct(settings.notes))
+        finding.fix(fix).notes(note).notes(distinct(settings.notes))
     }
 
     /// The warning for a failure that a rebuild would mend, if only the provider's development tree were there.
@@ -122,6 +123,7 @@ impl<'t> Rebuild<'t> {
         let build = self.commands(settings, true).into_iter().reduce(|line, next| line.join("&&", next));
         let mut fix = Fix::new(format!("{}, in {whose} source folder", self.purpose()))
             .run_all(missing_headers(self.target))
+            .run_all(settings.relinks.clone())
             .run_all(self.table_commands(settings, CURRENT_FOLDER))
             .run_all(build);
         let on_target = |folder: &Path| self.target.root().target_path(folder).unwrap_or_else(|| folder.to_owned());
@@ -139,7 +141,10 @@ impl<'t> Rebuild<'t> {
             let clean = with_clean.then(|| make().arg("clean"));
             return clean.into_iter().chain([make().args(&settings.make).arg("modules")]).collect();
         };
-        let values = self.target.values.clone().with("kernel_build", kernel_build).with("here", CURRENT_FOLDER);
+        let headers = kernel_header_trees(self.target).into_iter().next();
+        let values =
+            self.target.values.clone().with("kernel_source", headers.map_or(kernel_build.clone(), |tree| tree.path));
+        let values = values.with("kernel_build", kernel_build).with("here", CURRENT_FOLDER);
         let command = |words: &Vec<Template>| {
             let configures =
                 words.first().and_then(|word| word.fill(&values)).is_some_and(|word| word.ends_with("configure"));
@@ -178,7 +183,10 @@ impl<'t> Rebuild<'t> {
                 Some(words) => Ok(Command::new(words).to_string()),
                 None => lacks("rpmbuild", for_make),
             },
-            Form::Dkms => Ok(self.dkms_setting(&settings).unwrap_or_default()),
+            Form::Dkms => match settings.own_dkms_lines.first() {
+                Some((line, file)) => lacks("/etc/dkms", &format!("put this line in {file}: {line}")),
+                None => Ok(self.dkms_setting(&settings).unwrap_or_default()),
+            },
         }
     }
 }

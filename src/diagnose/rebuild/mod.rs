@@ -4,6 +4,7 @@ mod dkms;
 mod fix;
 mod inputs;
 mod needs;
+mod own_files;
 mod settings;
 
 use std::sync::Arc;

@@ -44,7 +44,7 @@ impl<'t> Rebuild<'t> {
 
     /// A project is built whole, so it needs every provider that its record knows and that will load.
     fn new(target: &'t Target, project: Option<Arc<Project>>) -> Rebuild<'t> {
-        let recipes = project.iter().flat_map(|project| &project.recipes);
+        let recipes = project.iter().flat_map(|project| &project.recipes).filter(|recipe| !recipe.optional);
         let stacks: Vec<&Stack> = recipes.filter_map(|recipe| target.stack(&recipe.provider)).collect();
         let (is_proprietary, is_stock) = (false, false);
         let mut rebuild = Rebuild {

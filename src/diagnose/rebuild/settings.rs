@@ -29,6 +29,10 @@ pub struct Settings {
     pub tables: Vec<String>,
     /// Providers whose build left no table: each one's name for `modcheck exports`, and the file to write.
     pub tables_to_write: Vec<(String, String)>,
+    /// Commands that point a link, which the build follows, at the right tree.
+    pub relinks: Vec<Command>,
+    /// Lines that the project's DKMS build reads from a file of its own, each with that file.
+    pub own_dkms_lines: Vec<(String, String)>,
     pub notes: Vec<String>,
 }
 
@@ -100,14 +104,17 @@ impl<'t> Rebuild<'t> {
         let table = devel.table.as_ref().or(stack.given_table(self.target)).map(|table| table.path.clone());
         settings.notes.extend(recipe.into_iter().flat_map(|recipe| recipe.notes.clone()));
         settings.notes.extend(self.traps(stack));
+        let values = self.values(stack, table.as_deref());
+        let fill = |templates| fill_all(templates, &values).ok_or(Obstacle::NoDevel(stack));
+        if let Some(recipe) = recipe {
+            settings.make.extend(fill(&recipe.make)?);
+            self.prepare(recipe, &values, settings);
+        }
         let Some(recipe) = recipe.filter(|recipe| !recipe.kbuild) else {
             includes.extend(devel.tree.iter().flat_map(|tree| self.includes(stack, tree)));
             return Ok(Some(table.unwrap_or_else(|| settings.table_to_write(&record.core, record.core.clone()))));
         };
 
-        let values = self.values(stack, table.as_deref());
-        let fill = |templates| fill_all(templates, &values).ok_or(Obstacle::NoDevel(stack));
-        settings.make.extend(fill(&recipe.make)?);
         settings.configure.extend(fill(&recipe.configure)?);
         let for_rpmbuild =
             (recipe.detected || !recipe.rpmbuild.is_empty()).then(|| fill(&recipe.rpmbuild)).transpose()?;
@@ -121,6 +128,7 @@ impl<'t> Rebuild<'t> {
             .with("kernel_build", super::kernel_build(self.target))
             .with_known("tree", stack.devel(self.target).tree.as_ref().map(|tree| &tree.path))
             .with_known("table", table)
+            .with_known("table_folder", table.and_then(|table| Some(table.rsplit_once('/')?.0)))
             .with_known("version", stack.version.as_ref())
     }
 
@@ -174,7 +182,7 @@ impl<'t> Rebuild<'t> {
         let traps = self.project.iter().flat_map(|project| &project.traps).filter(|trap| {
             trap.provider == stack.record.name
                 && covers(trap.versions.as_ref(), version.as_ref())
-                && (!trap.dkms_only || self.dkms.is_some())
+                && if self.dkms.is_some() { !trap.source_only } else { !trap.dkms_only }
         });
         traps.map(|trap| trap.text.clone()).collect()
     }

@@ -53,7 +53,7 @@ impl Fold {
             (None, Some(package), Message::Build(_)) => Subject::Dkms(package.clone()),
             _ => Subject::Unnamed,
         };
-        if let Some((Slot::File, slot)) = found.subject.filter(|(_, slot)| found.bytes(*slot).contains(&b'/')) {
+        if let Some((Slot::File, slot)) = found.subject {
             kernel = kernel.or_else(|| kernel_in_path(found.bytes(slot)));
             self.add_to(subject.clone(), kernel.clone(), found, Message::Fact(Fact::File(found.text(slot).into())));
         }

@@ -15,8 +15,11 @@ pub const FORMS: &[Form] = &[
     ("Your kernel ^headers for kernel {release} cannot be found", Does(no_headers)),
     ("Aborting build of module {path} for kernel {release} ({name}) due to missing ^BUILD_DEPENDS:", Does(needs)),
     ("{path} ^autoinstall failed due to missing dependencies:", Does(needs)),
+    (
+        "^Error! Module version {token} for {file} is not newer than what is already found in kernel {release}",
+        Does(|found, fold| fold.add_for(Some(found.name(2)), found, Message::Install(InstallFault::NotNewer))),
+    ),
     ("^Error! Module version {token} for {file}", Says(|_| Message::Install(InstallFault::NotNewer))),
-    ("is ^already found in kernel {release}", Does(|found, fold| fold.building_for = Some(found.name(0)))),
     ("{name}/{release}, {release}, {name}: ^installed (WARNING! Diff between built and installed", Does(differs)),
     ("{name}, {release}, {release}, {name}: ^installed (WARNING! Diff between built and installed", Does(differs)),
     ("{name}/{release}, {release}, {name}: ^installed (Differences between built and installed", Does(differs)),

@@ -1,0 +1,114 @@
+//! `modcheck explain`.
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use strum::IntoEnumIterator;
+
+use super::options::{Format, KernelOptions, ReportOptions};
+use super::output;
+use crate::diagnose::log::{self as diagnosis, confirm, manual};
+use crate::model::error::{Error, Result};
+use crate::model::finding::{Code, Severity};
+use crate::model::log::Log;
+use crate::model::prose::distinct;
+use crate::model::report::{Report, Status};
+use crate::report;
+use crate::system::choice::Choice;
+use crate::system::target::Target;
+use crate::system::{self, settings};
+
+/// Diagnose a log, or describe a finding code
+#[derive(clap::Args)]
+#[command(
+    before_help = "\
+Examples:
+  dmesg | modcheck explain
+  modcheck explain /var/lib/dkms/drbd/9.2.3/build/make.log
+  modcheck explain ofed-mismatch",
+    after_help = "Exit status: 0 the log shows no failure, 1 it shows one, 2 it could not be read."
+)]
+pub struct Arguments {
+    /// A file, or a finding code such as ofed-mismatch [default: standard input]
+    #[arg(value_name = "LOG")]
+    log: Option<PathBuf>,
+    #[command(flatten)]
+    kernel: KernelOptions,
+    #[command(flatten)]
+    report: ReportOptions,
+}
+
+pub fn run(arguments: Arguments) -> Result<Status> {
+    let options = &arguments.report;
+    let code = arguments.log.as_ref().and_then(|word| word.to_str()?.parse().ok());
+    if let Some(entry) = code.and_then(manual::entry).filter(|_| options.format == Format::Text) {
+        return output::print(&format!("{entry}\n")).map(|()| Status::Passed);
+    }
+    let explained = match code {
+        Some(code) => Err(Error::new(format!("the entry for {code} is only text; leave out --format"))),
+        None => explain(&arguments),
+    };
+    let (log, report) = match explained {
+        Ok(explained) => explained,
+        Err(error) => return options.finish(Err(error), false),
+    };
+    let status = status(&report, options.strict);
+    if report.results.is_empty() && options.format == Format::Text && !options.quiet {
+        output::print(&report::no_failure_in_log(&diagnosis::harmless(&log)))?;
+    }
+    options.finish(Ok(report), false).map(|_| status)
+}
+
+/// What a log leaves open is no reason for status 3: the question is only whether it shows a failure.
+fn status(report: &Report, strict: bool) -> Status {
+    let least = if strict { Severity::Warning } else { Severity::Error };
+    let mut findings = report.results.iter().flat_map(|result| &result.findings);
+    let has_failed = findings.any(|finding| finding.severity <= least) || (strict && !report.warnings.is_empty());
+    if has_failed { Status::Failed } else { Status::Passed }
+}
+
+fn explain(arguments: &Arguments) -> Result<(Log, Report)> {
+    let choice = arguments.kernel.choice();
+    let database = settings::database(&choice.root()?, &choice.record_folders)?;
+    let log = read(arguments.log.as_deref())?;
+    let mut report = Report { results: diagnosis::explain(&log, &database), ..Report::default() };
+    if log.overflowed {
+        report
+            .warnings
+            .push("the log has more distinct messages than are kept; explain a shorter part of it".to_owned());
+    }
+    let targets = targets(choice, &report)?;
+    confirm::confirm(&mut report, &log, &targets, arguments.report.policy());
+    Ok((log, report))
+}
+
+fn read(path: Option<&Path>) -> Result<Log> {
+    if path.is_none() && std::io::stdin().is_terminal() {
+        output::progress("Paste the log, and end it with Ctrl-D. Or run `dmesg | modcheck explain`.");
+    }
+    system::log::read(path.filter(|path| *path != Path::new("-"))).map_err(|error| {
+        let word = path.and_then(Path::to_str).unwrap_or_default();
+        let distances = Code::iter().map(|code| (strsim::damerau_levenshtein(word, code.into()), code));
+        match distances.filter(|(distance, _)| *distance <= word.len() / 4).min() {
+            Some((_, code)) => Error::new(format!("{error}; did you mean the finding code {code}?")),
+            None => error,
+        }
+    })
+}
+
+/// The kernels that the user chose, which must exist. Otherwise those of the log, as far as this machine has them.
+fn targets(mut choice: Choice, report: &Report) -> Result<Vec<Target>> {
+    if !choice.kernels.is_empty() || choice.symvers.is_some() {
+        return choice.targets();
+    }
+    let named = report.results.iter().filter(|result| result.module.is_some()).map(|result| result.kernel.as_ref());
+    let mut targets: Vec<Target> = Vec::new();
+    for kernel in distinct(named) {
+        choice.kernels = kernel.into_iter().map(PathBuf::from).collect();
+        let opened = choice.targets().unwrap_or_default();
+        let new: Vec<Target> =
+            opened.into_iter().filter(|new| targets.iter().all(|old| old.name != new.name)).collect();
+        targets.extend(new);
+    }
+    Ok(targets)
+}

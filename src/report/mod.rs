@@ -40,6 +40,14 @@ pub fn text(report: &Report, options: TextOptions) -> String {
     page.finish()
 }
 
+/// What is said of a log that has no results, with the meaning of its harmless notices.
+pub fn no_failure_in_log(notices: &[String]) -> String {
+    let mut page = Page::new(false);
+    page.line("The log shows no module failure that modcheck knows.");
+    notices.iter().for_each(|notice| _ = page.labelled(Style::Note, "note", notice));
+    page.finish()
+}
+
 /// JSON leaves C1 controls and direction marks as they are, and a terminal would act on them.
 pub fn json(value: &impl serde::Serialize) -> String {
     let text = serde_json::to_string_pretty(value).expect("a report has only strings for keys");

@@ -138,6 +138,11 @@ impl Root {
         Ok(resolved)
     }
 
+    /// What a link says, without following it further.
+    pub fn link_at(&self, path: &Path) -> Option<PathBuf> {
+        self.link_target(&self.resolve(path.parent()?).ok()?.join(path.file_name()?)).ok()?
+    }
+
     fn link_target(&self, resolved: &Path) -> io::Result<Option<PathBuf>> {
         match self.memory.get(resolved) {
             Some(Node::Link(target)) => Ok(Some(target.clone())),

@@ -82,6 +82,19 @@ impl Codec {
         })
     }
 
+    /// A reader of every stream in `input`, for a file that is too large to hold.
+    pub fn concatenated<'a>(self, input: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
+        Ok(match self {
+            Codec::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
+            Codec::Xz => {
+                let stream = Stream::new_stream_decoder(LZMA_MEMORY, liblzma::stream::CONCATENATED)?;
+                Box::new(liblzma::bufread::XzDecoder::new_stream(input, stream))
+            }
+            Codec::Zstd => Box::new(zstd::Decoder::with_buffer(input)?),
+            _ => self.reader(input)?,
+        })
+    }
+
     /// A reader of all the streams of this codec that `bytes` begins with. Parallel compressors write several.
     pub fn streams(self, bytes: &[u8]) -> io::Result<Streams<'_>> {
         Streams::new(self, bytes)

@@ -2,12 +2,16 @@
 
 mod build;
 mod check;
+mod diff;
 mod explain;
 mod exports;
 mod flags;
+mod generate;
 mod options;
 mod output;
 mod scan;
+mod snapshot;
+mod summary;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -53,7 +57,11 @@ enum Command {
     Build(build::Arguments),
     Scan(scan::Arguments),
     Explain(explain::Arguments),
+    Snapshot(snapshot::Arguments),
+    Diff(diff::Arguments),
+    Summary(summary::Arguments),
     Exports(exports::Arguments),
+    Generate(generate::Arguments),
 }
 
 impl Command {
@@ -64,7 +72,11 @@ impl Command {
             Command::Build(arguments) => build::run(arguments),
             Command::Scan(arguments) => scan::run(arguments),
             Command::Explain(arguments) => explain::run(arguments),
+            Command::Snapshot(arguments) => snapshot::run(arguments),
+            Command::Diff(arguments) => diff::run(arguments),
+            Command::Summary(arguments) => summary::run(arguments),
             Command::Exports(arguments) => exports::run(arguments),
+            Command::Generate(arguments) => generate::run(arguments, Arguments::command()),
         }
     }
 }

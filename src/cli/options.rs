@@ -16,6 +16,9 @@ pub struct KernelOptions {
     /// A release, `all`, a snapshot or a kernel package; repeatable [default: the running kernel]
     #[arg(short, long, value_name = "KERNEL")]
     kernel: Vec<PathBuf>,
+    /// A provider's package, such as OFED's, to take as installed; repeatable
+    #[arg(long, value_name = "PACKAGE")]
+    with: Vec<PathBuf>,
     /// The kernel's Module.symvers; with it, no kernel need be installed
     #[arg(long, value_name = "FILE")]
     symvers: Option<PathBuf>,
@@ -31,6 +34,9 @@ pub struct KernelOptions {
     /// A certificate that the kernel trusts, in DER or PEM; repeatable
     #[arg(long, value_name = "FILE")]
     cert: Vec<PathBuf>,
+    /// Warn of imports from the kernel that this kABI stablelist lacks
+    #[arg(long, value_name = "FILE")]
+    stablelist: Option<PathBuf>,
 }
 
 impl KernelOptions {
@@ -38,6 +44,8 @@ impl KernelOptions {
         Choice {
             root: self.root.clone(),
             kernels: self.kernel.clone(),
+            packages: self.with.clone(),
+            stablelist: self.stablelist.clone(),
             symvers: self.symvers.clone(),
             extra_symvers: self.extra_symvers.clone(),
             tree: self.ofed.clone(),
@@ -49,6 +57,15 @@ impl KernelOptions {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Junit,
+}
+
+/// For what is not a list of verdicts, and so has no JUnit form.
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum PlainFormat {
     #[default]
     Text,
     Json,

@@ -38,6 +38,7 @@ impl ReportOptions {
             Format::Text if self.quiet => String::new(),
             Format::Text => report::text(&report, TextOptions { verbose: self.verbose, grouped }),
             Format::Json => report::json(&report),
+            Format::Junit => report::junit(&report, self.strict),
         };
         let printed = print(&text);
         report.errors.iter().for_each(|failure| error(&failure.message));

@@ -49,6 +49,9 @@ pub(super) fn report_for(target: &Target) -> Report {
         let tables = list(&target.stale_tables);
         report.warnings.push(format!("{tables} is not the table of the installed {}{consequence}", target.name));
     }
+    for package in &target.foreign_packages {
+        report.warnings.push(format!("{package} has no modules that fit {}, and was left out for it", target.name));
+    }
     for error in &target.inventory.unreadable {
         report.warnings.push(format!("{error}; a module that wins may have been missed"));
     }

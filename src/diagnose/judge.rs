@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use super::resolve::{Origin, Resolver};
 use super::stale::BootCopies;
 use super::{duplicates, signature};
-use crate::formats::btf::{self, Base, BtfRejection};
-use crate::loader::{self, Attempt, Btf, Gap, Lookup, Outcome};
+use crate::formats::btf::{Base, BtfRejection};
+use crate::loader::{self, Attempt, Btf, Gap, Keys, Lookup, Outcome};
 use crate::model::report::Verdict;
 use crate::model::signature::SignatureStatus;
 use crate::model::{Map, Name};
@@ -127,7 +127,10 @@ impl<'t> Judge<'t> {
         }
 
         let duplicates = duplicates::taken(self, file, &dependencies);
-        let (signature, keys) = signature::status(self, file);
+        let (signature, keys) = match file.saved.as_ref().and_then(|saved| saved.admission.tried_every_key) {
+            Some(every_key) => (file.signature.clone(), if every_key { Keys::All } else { Keys::Some }),
+            None => signature::status(self, file),
+        };
         let (btf, btf_rejection) = self.btf_of(file);
         let attempt = Attempt {
             kernel: &target.kernel,
@@ -194,12 +197,10 @@ impl<'t> Judge<'t> {
         if !is_fatal || !file.module.has_btf || came_with_kernel {
             return (Btf::Acceptable, None);
         }
-        match file.contents(self.target.root()).zip(self.kernel_types(true)) {
+        match file.btf_admission(self.target, self.kernel_types(true)) {
             None => (Btf::Unknown, None),
-            Some((bytes, base)) => match btf::validate(&bytes, base) {
-                Ok(()) => (Btf::Acceptable, None),
-                Err(rejection) => (Btf::Rejected { errno: rejection.errno }, Some(rejection)),
-            },
+            Some(Ok(())) => (Btf::Acceptable, None),
+            Some(Err(rejection)) => (Btf::Rejected { errno: rejection.errno }, Some(rejection)),
         }
     }
 }

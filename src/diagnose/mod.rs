@@ -2,6 +2,7 @@
 
 mod causes;
 pub mod check;
+pub mod diff;
 mod dummy;
 mod duplicates;
 mod headers;
@@ -13,4 +14,6 @@ mod resolve;
 mod result;
 pub mod scan;
 mod signature;
+mod stablelist;
 mod stale;
+pub mod summary;

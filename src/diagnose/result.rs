@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::judge::{Case, Judge};
 use super::rebuild::Rebuild;
-use super::{causes, dummy, headers, stale};
+use super::{causes, dummy, headers, stablelist, stale};
 use crate::model::finding::{Finding, Severity};
 use crate::model::prose::distinct;
 use crate::model::report::{ModuleResult, Verdict};
@@ -22,6 +22,7 @@ impl Judge<'_> {
         }
         findings.extend(causes::dependencies::findings(self, &case));
         findings.extend(causes::cautions::findings(self, &case));
+        findings.extend(stablelist::finding(self, &case));
 
         result.version = file.module.version().map(str::to_owned);
         result.path = Some(file.shown.clone());

@@ -15,6 +15,8 @@ pub mod ko;
 pub mod log;
 pub mod package;
 pub mod signature;
+pub mod snapshot;
+pub mod stablelist;
 pub mod symvers;
 pub mod warn_sites;
 

@@ -37,7 +37,7 @@ pub fn symvers(bytes: &[u8]) {
     assert_eq!(again.rows().collect::<Vec<_>>(), table.rows().collect::<Vec<_>>());
 }
 
-/// kmod's text files, and the kernel's configuration and command line.
+/// kmod's text files, stablelists, and the kernel's configuration and command line.
 pub fn settings(bytes: &[u8]) {
     let text = text(bytes);
     let mut depmod = Default::default();
@@ -47,6 +47,8 @@ pub fn settings(bytes: &[u8]) {
     assert!(kmod::paths(&text).all(|path| !path.is_empty()));
     kmod::aliases(&text).for_each(drop);
     kmod::boot_modules(&text).for_each(drop);
+    kmod::dependencies(&text).flat_map(|(_, below)| below).for_each(drop);
+    drop(formats::stablelist::parse(&text));
     if let Some(config) = Config::new(&text) {
         config.options();
         Arch::from_config(|option| config.enabled(option));
@@ -75,7 +77,6 @@ pub fn compression(bytes: &[u8]) {
 /// A kernel image, in its container or out of it.
 pub fn image(bytes: &[u8]) {
     let unpacked = formats::image::unpack(bytes);
-    assert!(unpacked.is_err() || formats::image::is_image(bytes));
     let kernel = unpacked.as_deref().unwrap_or(bytes);
     drop(formats::image::read(kernel));
     formats::image::btf(kernel);
@@ -113,7 +114,6 @@ pub fn signature(bytes: &[u8]) {
 /// A `.deb` or an `.rpm`.
 pub fn package(bytes: &[u8]) {
     if let Ok(package) = formats::package::read(bytes, &is_module) {
-        assert!(formats::package::is_package(bytes));
         check_members(&package.members);
     }
 }
@@ -133,6 +133,14 @@ fn check_members(members: &[Member]) {
     for Member { path, .. } in members {
         assert!(is_module(path) && path.starts_with('/') && !path.contains("/../"), "{path:?}");
     }
+}
+
+/// A snapshot, and also its body alone, which the checksum would otherwise shield.
+pub fn snapshot(bytes: &[u8]) {
+    drop(formats::snapshot::read(bytes));
+    let Ok(snapshot) = formats::snapshot::read_body(bytes) else { return };
+    assert!(snapshot.modules.keys().all(|path| path.starts_with('/')));
+    snapshot.modules.values().for_each(|module| drop((module.facts(), module.evidence())));
 }
 
 /// A record of `modules-db`.

@@ -81,6 +81,7 @@ targets! {
     signature: joined(signature::tests::samples());
     package: package::tests::samples();
     initramfs: initramfs_samples();
+    snapshot: snapshot_samples();
     records: files("modules-db", ".toml");
     log: log_samples();
 }
@@ -99,6 +100,11 @@ fn initramfs_samples() -> Vec<Vec<u8>> {
         cpio(&[("a.ko", FILE, 1, ""), ("x/../b", FILE, 1, "b"), ("c.ko", FILE, 0, "c"), ("d.ko", LINK, 0, "b")]);
     let after = |packed: Vec<u8>| [&archive[..], &[0; 8], &packed, b"a=1\0\x04\0\0\0sum.#BOOTCONFIG\n"].concat();
     CODECS.map(|codec| encode(codec, &archive)).into_iter().chain([archive.clone()]).map(after).collect()
+}
+
+fn snapshot_samples() -> Vec<Vec<u8>> {
+    let body = |file: &Vec<u8>| zstd::decode_all(file.splitn(2, |byte| *byte == b'\n').last().unwrap()).unwrap();
+    files("tests/fixtures/snapshots", ".snapshot").into_iter().flat_map(|file| [body(&file), file]).collect()
 }
 
 /// The reader's own source quotes every message that it knows, and it finds them amid any other text.

@@ -22,7 +22,8 @@ static FAMILIES: LazyLock<BTreeMap<&str, Family>> = LazyLock::new(|| {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Family {
-    pub title: String,
+    #[cfg_attr(not(test), expect(dead_code, reason = "it names the family to the reader of its file"))]
+    title: String,
     /// The family whose values hold where this one is silent. Upstream, if none is named.
     extends: Option<String>,
     /// Values of `ID` and `ID_LIKE` in os-release.

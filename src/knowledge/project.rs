@@ -12,7 +12,8 @@ pub struct Project {
     pub name: String,
     pub title: String,
     /// Where its settings were read.
-    pub source: String,
+    #[serde(rename = "source")]
+    pub _source: String,
     pub modules: Patterns,
     /// What its modules are for, in their users' terms.
     pub feature: Option<String>,

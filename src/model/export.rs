@@ -28,6 +28,7 @@ pub struct Export {
     /// Absent where the exporter was built without `CONFIG_MODVERSIONS`.
     pub crc: Option<Crc>,
     pub gpl_only: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<Name>,
 }
 

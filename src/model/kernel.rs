@@ -86,6 +86,12 @@ impl Config {
             .any(|at| self.0[..at].trim_end_matches([' ', '\t']).ends_with(['\n', '\r']))
     }
 
+    /// The options that are on. Those with a value are left out, since a value can name a host.
+    pub fn switches(&self) -> String {
+        let is_on = |line: &&str| line.starts_with("CONFIG_") && (line.ends_with("=y") || line.ends_with("=m"));
+        self.0.lines().map(str::trim).filter(is_on).flat_map(|line| [line, "\n"]).collect()
+    }
+
     /// The options that the loader minds.
     pub fn options(&self) -> Options {
         let on = |option: &str| Some(self.enabled(option));

@@ -2,6 +2,7 @@
 
 pub mod arch;
 pub mod command;
+pub mod diff;
 pub mod errno;
 pub mod error;
 pub mod evidence;
@@ -17,6 +18,7 @@ pub mod prose;
 pub mod release;
 pub mod report;
 pub mod signature;
+pub mod summary;
 pub mod symbol_table;
 pub mod types;
 

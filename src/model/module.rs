@@ -40,6 +40,7 @@ pub struct Module {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Import {
     pub name: Name,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub weak: bool,
     pub recorded: Recorded,
 }
@@ -50,6 +51,7 @@ pub struct Recorded {
     /// From `__versions`.
     pub basic: Option<Crc>,
     /// From `__version_ext_crcs`.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub extended: Option<Crc>,
 }
 
@@ -187,6 +189,7 @@ impl Module {
         self.imports.iter().find(|import| import.name == name)
     }
 
+    #[cfg(test)]
     pub fn export(&self, name: &str) -> Option<&Export> {
         self.exports.iter().find(|export| export.name == name)
     }

@@ -1,7 +1,10 @@
 //! What the kernel would make of a module's signature.
 
+use serde::{Deserialize, Serialize};
+
 /// `signer` is the name that the signature gives its key, as `modinfo` prints it, or else the key's identifier in hex.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum SignatureStatus {
     Unsigned,
     /// Refused whether or not signatures are enforced.
@@ -25,8 +28,19 @@ pub enum SignatureStatus {
     },
 }
 
+impl SignatureStatus {
+    pub fn signer_mut(&mut self) -> Option<&mut String> {
+        use SignatureStatus::*;
+        match self {
+            Unverifiable { signer } | UnknownKey { signer } | BadDigest { signer } | Valid { signer } => Some(signer),
+            Unsigned | Malformed | Unsupported => None,
+        }
+    }
+}
+
 /// The two kinds of trailer. A kernel knows only one, and takes the other for unsupported.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum SignatureStyle {
     /// RHEL 7, and upstream before 4.3.
     X509,

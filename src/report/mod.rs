@@ -1,12 +1,19 @@
 //! Prints a report. Text from modules and logs is escaped here, on its way out.
 
+mod diff;
 mod finding;
 mod grouped;
+mod junit;
 mod matrix;
 mod page;
 mod single;
+mod summary;
 
+pub use self::diff::diff;
+pub use self::grouped::title;
+pub use self::junit::junit;
 pub use self::page::{Page, Style, safe};
+pub use self::summary::summary;
 use crate::model::command::is_invisible;
 use crate::model::report::{Report, Verdict};
 

@@ -99,9 +99,18 @@ impl Page {
 
     /// Columns, padded to their widest cell. One that is empty below its heading is left out.
     pub fn table(&mut self, indent: &str, rows: &[Vec<(Style, String)>]) -> &mut Page {
+        self.columns(indent, rows, 1)
+    }
+
+    /// A table without headings.
+    pub fn rows(&mut self, indent: &str, rows: &[Vec<(Style, String)>]) -> &mut Page {
+        self.columns(indent, rows, 0)
+    }
+
+    fn columns(&mut self, indent: &str, rows: &[Vec<(Style, String)>], headings: usize) -> &mut Page {
         let width = |text: &str| safe(text).chars().count();
         let columns = rows.first().map_or(0, Vec::len);
-        let used = (0..columns).filter(|column| rows.iter().skip(1).any(|row| !row[*column].1.is_empty()));
+        let used = (0..columns).filter(|column| rows.iter().skip(headings).any(|row| !row[*column].1.is_empty()));
         let widths: Vec<(usize, usize)> =
             used.map(|column| (column, rows.iter().map(|row| width(&row[column].1)).max().unwrap_or(0))).collect();
         for row in rows {

@@ -2,7 +2,7 @@
 
 use super::module_file::ModuleFile;
 use super::target::Target;
-use crate::formats::btf::{self, Base};
+use crate::formats::btf::{self, Base, BtfRejection};
 use crate::formats::{dwarf, warn_sites};
 use crate::knowledge::provider::Provider;
 use crate::model::evidence::WarnSite;
@@ -15,6 +15,9 @@ impl ModuleFile {
 
     /// The layouts of a provider's structures in this module: from BTF, which is quick, or else from DWARF.
     pub fn layouts(&self, target: &Target, record: &Provider, base: Option<&Base<'_>>) -> Layouts {
+        if let Some(saved) = &self.saved {
+            return saved.evidence().layouts.get(&record.name).cloned().unwrap_or_default();
+        }
         let Some(bytes) = self.has_types().then(|| self.contents(target.root())).flatten() else {
             return Layouts::default();
         };
@@ -26,11 +29,25 @@ impl ModuleFile {
         from_btf.filter(|found| !found.is_empty()).or_else(|| dwarf::layouts(&bytes, &wanted).ok()).unwrap_or_default()
     }
 
+    /// Whether the kernel will take its BTF. Nothing if there is no telling.
+    pub fn btf_admission(&self, target: &Target, base: Option<&Base<'_>>) -> Option<Result<(), BtfRejection>> {
+        match &self.saved {
+            Some(saved) => saved.admission.btf.clone(),
+            None => Some(btf::validate(&self.contents(target.root())?, base?)),
+        }
+    }
+
     pub fn warn_sites(&self, target: &Target) -> Vec<WarnSite> {
+        if let Some(saved) = &self.saved {
+            return saved.evidence().warnings.clone();
+        }
         self.contents(target.root()).map(|bytes| warn_sites::read(&bytes)).unwrap_or_default()
     }
 
     pub fn headers_in_dwarf(&self, target: &Target) -> Vec<String> {
+        if let Some(saved) = &self.saved {
+            return saved.evidence().headers.clone();
+        }
         let bytes = self.module.has_dwarf.then(|| self.contents(target.root())).flatten();
         bytes.and_then(|bytes| dwarf::header_paths(&bytes).ok()).unwrap_or_default()
     }

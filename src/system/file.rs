@@ -63,9 +63,8 @@ pub fn read(path: &Path, limit: u64) -> io::Result<Bytes> {
             "is not a regular file"
         }));
     }
-    let too_large = || io::Error::other(format!("is larger than the limit of {} MiB", limit >> 20));
     if metadata.len() > limit {
-        return Err(too_large());
+        return Err(too_large(limit));
     }
     let file = File::open(path)?;
     // SAFETY: the bytes are only parsed, with every access bounds-checked, and the program turns the SIGBUS of a file
@@ -76,7 +75,11 @@ pub fn read(path: &Path, limit: u64) -> io::Result<Bytes> {
     let mut bytes = Vec::new();
     bytes.try_reserve_exact(metadata.len() as usize + 1)?;
     file.take(limit + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes.into()) }
+    if bytes.len() as u64 > limit { Err(too_large(limit)) } else { Ok(bytes.into()) }
+}
+
+pub fn too_large(limit: u64) -> io::Error {
+    io::Error::other(format!("is larger than the limit of {} MiB", limit >> 20))
 }
 
 /// Reads and decompresses a file that the user named.

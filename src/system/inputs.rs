@@ -9,6 +9,7 @@ use walkdir::WalkDir;
 
 use super::file::unreadable;
 use super::module_file::{ModuleFile, Place};
+use super::packages;
 use super::target::Target;
 use crate::formats::kmod::{self, module_stem};
 use crate::knowledge::template;
@@ -43,6 +44,9 @@ impl Input {
             return Input::Name(input.to_string_lossy().into_owned());
         }
         let path = Path::new(input);
+        if packages::has_suffix(path) && !path.is_dir() {
+            return Input::Files(packages::modules(path).unwrap_or_else(|error| vec![Err(error)]));
+        }
         let paths = if path.is_dir() { modules_below(path) } else { vec![Ok(path.to_owned())] };
         if paths.is_empty() {
             return Input::Files(vec![Err(Error::at(path, "has no kernel module in it"))]);

@@ -16,8 +16,9 @@ use crate::knowledge::template::Values;
 use crate::model::arch::Arch;
 use crate::model::error::{Error, Result};
 use crate::model::export::{MODULE_LAYOUT, VMLINUX};
+use crate::model::image::ImageFacts;
 use crate::model::kernel::Config;
-use crate::model::module::Module;
+use crate::model::module::{Module, Recorded};
 use crate::model::symbol_table::SymbolTable;
 
 /// A `Module.symvers`, and where it is.
@@ -79,10 +80,7 @@ impl Table {
     /// Whether one of the kernel's own modules recorded the CRCs that this table has for the kernel proper.
     pub fn describes_kernel_of(&self, module: &Module) -> bool {
         let imports = module.imports.iter().map(|import| (import.name.as_str(), import.recorded));
-        let agrees = |(name, recorded): (&str, crate::model::module::Recorded)| match (
-            self.symbols.get(name),
-            recorded.either(),
-        ) {
+        let agrees = |(name, recorded): (&str, Recorded)| match (self.symbols.get(name), recorded.either()) {
             (Some(row), Some(crc)) if row.owner == VMLINUX => row.crc == Some(crc),
             _ => true,
         };
@@ -157,6 +155,13 @@ pub struct Image {
 impl Image {
     pub fn find(machine: &Machine, values: &Values) -> Image {
         Image { paths: machine.kernel_files(File::Image, values).collect(), unpacked: OnceLock::new() }
+    }
+
+    pub fn facts(&self, machine: &Machine) -> Result<ImageFacts> {
+        match &machine.saved {
+            Some(saved) => saved.image.clone(),
+            None => image::read(self.unpacked(&machine.root)?).map_err(Error::new),
+        }
     }
 
     pub fn unpacked(&self, root: &Root) -> Result<&Bytes> {

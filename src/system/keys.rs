@@ -16,7 +16,7 @@ const MOK_LISTS: [&str; 2] = [
 const MOKS_TRUSTED: &str = "/sys/firmware/efi/mok-variables/MokListTrustedRT";
 const FIRMWARE_KEYS: &str = "/sys/firmware/efi/efivars/db-d719b2cb-3d3a-4596-a3bc-dad00e67656f";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Keyring {
     pub certificates: Vec<Certificate>,
     /// Why there may be more keys than these.
@@ -32,6 +32,10 @@ pub fn given(path: &Path) -> Result<Vec<Certificate>> {
 pub fn enrolled(target: &Target) -> Keyring {
     let root = target.root();
     let mut keyring = Keyring { certificates: target.extras.certificates.clone(), unread: Vec::new() };
+    if let Some(saved) = &target.machine.saved {
+        keyring.certificates.extend(saved.enrolled_keys.certificates.clone());
+        return Keyring { unread: saved.enrolled_keys.unread.clone(), ..keyring };
+    }
     // Without Secure Boot nothing vouches for these lists, and the kernel leaves them alone.
     if !target.machine.live.secure_boot {
         return keyring;
@@ -56,6 +60,9 @@ pub fn enrolled(target: &Target) -> Keyring {
 }
 
 pub fn built_in(target: &Target) -> Keyring {
+    if let Some(saved) = &target.machine.saved {
+        return saved.built_in_keys.clone();
+    }
     match target.image.unpacked(target.root()).map(|unpacked| find_certificates(unpacked)) {
         Ok(certificates) if certificates.is_empty() => {
             Keyring { certificates, unread: vec![Error::new("no certificate was found in the kernel's image")] }

@@ -11,6 +11,10 @@ use crate::model::release::Release;
 use crate::model::{Name, module_name};
 
 const SECURE_BOOT: &str = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c";
+const SIG_ENFORCE: &str = "/sys/module/module/parameters/sig_enforce";
+const LOCKDOWN: &str = "/sys/kernel/security/lockdown";
+/// The files that say whether signatures are enforced.
+pub const POLICY_FILES: [&str; 3] = [SECURE_BOOT, SIG_ENFORCE, LOCKDOWN];
 
 /// Empty for a root that is not running.
 pub struct Live {
@@ -46,10 +50,8 @@ impl Live {
             loaded: root.text("/proc/modules").unwrap_or_default().lines().filter_map(loaded).collect(),
             // Four bytes of attributes come before the value.
             secure_boot: root.read(SECURE_BOOT, TEXT_LIMIT).is_ok_and(|bytes| bytes.get(4) == Some(&1)),
-            sig_enforce: root
-                .text("/sys/module/module/parameters/sig_enforce")
-                .map(|text| text.starts_with(['Y', '1'])),
-            locked_down: root.text("/sys/kernel/security/lockdown").map(|text| !text.contains("[none]")),
+            sig_enforce: root.text(SIG_ENFORCE).map(|text| text.starts_with(['Y', '1'])),
+            locked_down: root.text(LOCKDOWN).map(|text| !text.contains("[none]")),
         }
     }
 

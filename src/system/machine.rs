@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use super::dkms::Dkms;
 use super::live::Live;
 use super::root::Root;
+use super::snapshot::SavedKernel;
 use crate::formats::kmod;
 use crate::knowledge::family::{Family, File};
 use crate::knowledge::template::Values;
@@ -17,8 +18,10 @@ const MODULE_FOLDERS: [&str; 2] = ["/lib/modules", "/usr/lib/modules"];
 pub struct Machine {
     pub root: Root,
     pub live: Live,
+    /// Present if the machine is a snapshot.
+    pub saved: Option<SavedKernel>,
     /// `ID` and then `ID_LIKE`, from os-release.
-    os_ids: Vec<String>,
+    pub os_ids: Vec<String>,
     dkms: OnceLock<Dkms>,
     modprobe: OnceLock<ModprobeConfig>,
 }
@@ -34,7 +37,7 @@ impl Machine {
         let os_release = root.text("/etc/os-release").or_else(|| root.text("/usr/lib/os-release")).unwrap_or_default();
         let ids = ["ID", "ID_LIKE"].into_iter().filter_map(|key| assignment(&os_release, key));
         let os_ids = ids.flat_map(str::split_whitespace).map(str::to_owned).collect();
-        Machine { live: Live::read(&root), root, os_ids, dkms: OnceLock::new(), modprobe: OnceLock::new() }
+        Machine { live: Live::read(&root), root, saved: None, os_ids, dkms: OnceLock::new(), modprobe: OnceLock::new() }
     }
 
     pub fn family(&self, release: &str) -> &'static Family {
@@ -92,23 +95,26 @@ impl Machine {
 
     /// The installed kernels, oldest first. Headers alone count only where there is nothing else.
     pub fn releases(&self) -> Vec<Release> {
-        let named = |patterns: &[(String, String)]| {
-            let found = patterns.iter().flat_map(|(start, pattern)| {
-                self.root.glob(pattern).into_iter().map(|path| path[start.len()..].to_owned())
-            });
-            let mut releases: Vec<Release> =
-                found.filter(|release| self.has_kernel(release)).map(Release::new).collect();
-            releases.sort();
-            releases.dedup();
-            releases
-        };
-        let with_modules = named(&MODULE_FOLDERS.map(|folder| (format!("{folder}/"), format!("{folder}/*"))));
-        if !with_modules.is_empty() {
-            return with_modules;
-        }
+        let with_modules = self.releases_in(MODULE_FOLDERS.iter().map(|folder| format!("{folder}/*")));
+        if with_modules.is_empty() { self.releases_with_headers_too() } else { with_modules }
+    }
+
+    pub fn releases_with_headers_too(&self) -> Vec<Release> {
         let any = Values::default().with("kernel", "*");
         let headers = self.family("").places(File::Build).into_iter().filter_map(|place| place.fill(&any));
-        named(&headers.filter_map(|pattern| Some((pattern.strip_suffix('*')?.to_owned(), pattern))).collect::<Vec<_>>())
+        self.releases_in(MODULE_FOLDERS.iter().map(|folder| format!("{folder}/*")).chain(headers))
+    }
+
+    /// The kernels whose release stands for the `*` at the end of one of these patterns.
+    fn releases_in(&self, patterns: impl Iterator<Item = String>) -> Vec<Release> {
+        let ends = |pattern: String| {
+            self.root.glob(&pattern).into_iter().filter_map(move |path| Some(path.get(pattern.len() - 1..)?.to_owned()))
+        };
+        let found = patterns.filter(|pattern| pattern.ends_with('*')).flat_map(ends);
+        let mut releases: Vec<Release> = found.filter(|release| self.has_kernel(release)).map(Release::new).collect();
+        releases.sort();
+        releases.dedup();
+        releases
     }
 
     /// The running kernel or, in a root that runs none, its only one.

@@ -1,11 +1,12 @@
 //! A module as a file: where it is, what it says, and its bytes for the checks that need more.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::file::{self, BINARY_LIMIT, Bytes, unreadable};
 use super::root::Root;
 use crate::formats::compression::DecodeError;
+use crate::formats::snapshot::{Admission, SavedEvidence, SavedModule};
 use crate::formats::{ko, signature};
 use crate::model::error::{Error, Result};
 use crate::model::export::Export;
@@ -26,6 +27,20 @@ pub struct ModuleFile {
     /// Kept for out-of-tree modules only, which are few and are looked into again.
     contents: Option<Bytes>,
     export_positions: OnceLock<Map<Name, usize>>,
+    pub saved: Option<Saved>,
+}
+
+/// What a snapshot found in a module's bytes, which it does not keep.
+pub struct Saved {
+    pub admission: Admission,
+    source: Arc<SavedModule>,
+    evidence: OnceLock<SavedEvidence>,
+}
+
+impl Saved {
+    pub fn evidence(&self) -> &SavedEvidence {
+        self.evidence.get_or_init(|| self.source.evidence())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,8 +56,30 @@ pub enum Place {
 impl ModuleFile {
     /// Whatever is installed under a module's name is a module: the kernel will be handed it.
     pub fn installed(root: &Root, shown: String, resolved: &Path, is_stock_path: bool) -> Result<ModuleFile> {
+        let place = Place::Installed { resolved: resolved.to_owned(), is_stock_path };
+        if let Some(source) = root.saved_module(resolved) {
+            let facts = source.facts().map_err(|error| error.in_file(&shown))?;
+            let saved = Saved { admission: facts.admission, source: Arc::clone(source), evidence: OnceLock::new() };
+            let (signature, signature_style) = (facts.signature, facts.signature_style);
+            let file = ModuleFile::new(shown, place, facts.module);
+            return Ok(ModuleFile { signature, signature_style, saved: Some(saved), ..file });
+        }
         let bytes = root.read_resolved(resolved, BINARY_LIMIT).map_err(|error| unreadable(&shown, &error))?;
-        ModuleFile::parse(shown, Place::Installed { resolved: resolved.to_owned(), is_stock_path }, bytes)
+        ModuleFile::parse(shown, place, bytes)
+    }
+
+    fn new(shown: String, place: Place, module: Module) -> ModuleFile {
+        ModuleFile {
+            name: if module.name.is_empty() { module_name(&shown) } else { module.name.replace('-', "_").into() },
+            signature: SignatureStatus::Unsigned,
+            signature_style: None,
+            contents: None,
+            export_positions: OnceLock::new(),
+            saved: None,
+            shown,
+            place,
+            module,
+        }
     }
 
     /// A file that the user named, which may be no module at all.
@@ -69,14 +106,10 @@ impl ModuleFile {
             Err(error) => return Err(Error::at(shown, error)),
         };
         Ok(ModuleFile {
-            name: if module.name.is_empty() { module_name(&shown) } else { module.name.replace('-', "_").into() },
             signature: signature::verify(&bytes, &[]),
             signature_style: signature::style(&bytes),
             contents: (!module.is_in_tree() || place == Place::Archived).then_some(bytes),
-            export_positions: OnceLock::new(),
-            shown,
-            place,
-            module,
+            ..ModuleFile::new(shown, place, module)
         })
     }
 
@@ -123,6 +156,15 @@ impl ModuleFile {
         match &self.place {
             Place::Given(path) => path.parent(),
             _ => None,
+        }
+    }
+
+    /// Whether two uninstalled files came in one folder or one package.
+    pub fn came_with(&self, other: &ModuleFile) -> bool {
+        let package = |file: &ModuleFile| Some(file.shown.split_once(":/")?.0.to_owned());
+        match (&self.place, &other.place) {
+            (Place::Archived, Place::Archived) => package(self) == package(other),
+            _ => self.folder().is_some() && self.folder() == other.folder(),
         }
     }
 

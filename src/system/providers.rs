@@ -44,10 +44,6 @@ impl Owners {
         self.by_symbol.get(symbol).map_or(&[], Vec::as_slice)
     }
 
-    pub fn symbols(&self) -> impl Iterator<Item = &Name> {
-        self.by_symbol.keys()
-    }
-
     fn read(target: &Target, copies: Vec<&Installed>) -> Owners {
         let mut owners = Owners::default();
         target.inventory.open_all(target.root(), copies.iter().copied());

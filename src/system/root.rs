@@ -7,9 +7,12 @@ use std::io::{self, ErrorKind};
 use std::ops::Bound;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use super::file::{self, Bytes, TEXT_LIMIT};
+use crate::formats::snapshot::SavedModule;
 use crate::knowledge::template;
+use crate::model::Set;
 use crate::model::error::{Error, Result};
 
 /// As many links as the kernel follows in one path.
@@ -28,6 +31,8 @@ pub enum Node {
     Folder,
     Link(PathBuf),
     File(Bytes),
+    /// What a snapshot knows of a module, in place of its file.
+    Module(Arc<SavedModule>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +66,7 @@ impl Node {
         match self {
             Node::Folder => Kind::Folder,
             Node::Link(_) => Kind::Link,
-            Node::File(_) => Kind::File,
+            Node::File(_) | Node::Module(_) => Kind::File,
         }
     }
 }
@@ -81,6 +86,14 @@ impl Root {
             return Err(Error::at(folder, "is not a folder, so it cannot be the root"));
         }
         Ok(Root { disk: Some(disk), memory: BTreeMap::new() })
+    }
+
+    /// A root of nothing but these, by resolved path, and the folders above them.
+    pub fn in_memory(nodes: impl IntoIterator<Item = (PathBuf, Node)>) -> Root {
+        let nodes: Vec<(PathBuf, Node)> = nodes.into_iter().collect();
+        let folders: Set<&Path> = nodes.iter().flat_map(|(path, _)| path.ancestors().skip(1)).collect();
+        let folders: Vec<_> = folders.into_iter().map(|folder| (folder.to_owned(), Node::Folder)).collect();
+        Root { disk: None, memory: folders.into_iter().chain(nodes).collect() }
     }
 
     /// Whether this is the machine that modcheck runs on.
@@ -112,11 +125,16 @@ impl Root {
 
     /// The path without links, if it exists.
     pub fn resolve(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
+        self.trace(path.as_ref(), &mut |_, _| ())
+    }
+
+    /// Resolves a path, and tells `on_link` the place and the text of each link on the way.
+    pub fn trace(&self, path: &Path, on_link: &mut dyn FnMut(&Path, &Path)) -> io::Result<PathBuf> {
         let parts = |path: &Path| -> Vec<OsString> {
             let named = path.components().filter(|part| matches!(part, Component::Normal(_) | Component::ParentDir));
             named.rev().map(|part| part.as_os_str().to_owned()).collect()
         };
-        let (mut resolved, mut pending, mut links) = (PathBuf::from("/"), parts(path.as_ref()), 0);
+        let (mut resolved, mut pending, mut links) = (PathBuf::from("/"), parts(path), 0);
         while let Some(part) = pending.pop() {
             if part == ".." {
                 resolved.pop();
@@ -124,6 +142,7 @@ impl Root {
             }
             resolved.push(part);
             if let Some(target) = self.link_target(&resolved)? {
+                on_link(&resolved, &target);
                 links += 1;
                 if links > MOST_LINKS {
                     return Err(io::Error::other("its links form a loop"));
@@ -167,8 +186,10 @@ impl Root {
 
     pub fn stat(&self, path: impl AsRef<Path>) -> Option<Stat> {
         let resolved = self.resolve(path).ok()?;
-        if let Some(Node::File(bytes)) = self.memory.get(&resolved) {
-            return Some(Stat { size: bytes.len() as u64, times: None });
+        match self.memory.get(&resolved) {
+            Some(Node::File(bytes)) => return Some(Stat { size: bytes.len() as u64, times: None }),
+            Some(Node::Module(saved)) => return Some(Stat { size: saved.size, times: None }),
+            _ => {}
         }
         let found = fs::metadata(self.host_path(&resolved).ok()?).ok()?;
         Some(Stat {
@@ -183,9 +204,18 @@ impl Root {
 
     pub fn read_resolved(&self, resolved: &Path, limit: u64) -> io::Result<Bytes> {
         match self.memory.get(resolved) {
+            Some(Node::File(bytes)) if bytes.len() as u64 > limit => Err(file::too_large(limit)),
             Some(Node::File(bytes)) => Ok(bytes.clone()),
+            Some(Node::Module(_)) => Err(io::Error::other("is not in the snapshot")),
             Some(_) => Err(io::Error::other("is a folder, not a file")),
             None => file::read(&self.host_path(resolved)?, limit),
+        }
+    }
+
+    pub fn saved_module(&self, resolved: &Path) -> Option<&Arc<SavedModule>> {
+        match self.memory.get(resolved)? {
+            Node::Module(saved) => Some(saved),
+            _ => None,
         }
     }
 

@@ -54,6 +54,11 @@ pub fn config(root: &Root) -> Result<Config> {
     }
 }
 
+/// The machine's own records.
+pub fn record_files(root: &Root) -> impl Iterator<Item = String> {
+    RECORD_FOLDERS.iter().flat_map(|folder| root.glob(&format!("{folder}/*.toml"))).filter(|path| path != CONFIG)
+}
+
 /// The built-in records, then the machine's, then those of each `--db` folder. A later one replaces its namesake.
 pub fn database(root: &Root, folders: &[PathBuf]) -> Result<Database> {
     let mut database = Database::built_in()?;
@@ -63,9 +68,7 @@ pub fn database(root: &Root, folders: &[PathBuf]) -> Result<Database> {
             .add(&path.file_stem().unwrap_or_default().to_string_lossy(), &bytes.text())
             .map_err(|error| error.in_file(path))
     };
-    for path in
-        RECORD_FOLDERS.iter().flat_map(|folder| root.glob(&format!("{folder}/*.toml"))).filter(|path| path != CONFIG)
-    {
+    for path in record_files(root) {
         add(Path::new(&path), root.read(&path, TEXT_LIMIT))?;
     }
     for folder in folders {

@@ -25,6 +25,7 @@ use crate::model::kernel::{Config, Kernel, Options, Trait};
 use crate::model::release::Release;
 use crate::model::report::{ProviderSummary, TargetSummary};
 use crate::model::symbol_table::SymbolTable;
+use crate::model::{Name, Set};
 
 /// The loader that is assumed for a symbol table of no known release.
 const TYPICAL_RELEASE: &str = "6.12";
@@ -37,6 +38,8 @@ pub struct Extras {
     /// A development tree on the host, for the provider whose core module its table lists.
     pub tree: Option<(PathBuf, Table)>,
     pub certificates: Vec<Certificate>,
+    /// The symbols that a distribution promises to keep.
+    pub stablelist: Option<Set<Name>>,
 }
 
 pub struct Target {
@@ -58,6 +61,8 @@ pub struct Target {
     pub layout: Option<Crc>,
     /// Tables that were found, but are another build's.
     pub stale_tables: Vec<String>,
+    /// Providers' packages that were given, but whose modules are for other kernels.
+    pub foreign_packages: Vec<String>,
     exports: KernelExports,
     pub(super) providers: Providers,
     stacks: OnceLock<Vec<Stack>>,
@@ -132,7 +137,7 @@ impl Target {
         let exports = match found {
             _ if extras.symvers.is_some() => KernelExports::Given,
             Some(table) => KernelExports::Found(table),
-            None => match image.unpacked(root).and_then(|unpacked| image::read(unpacked).map_err(Error::new)) {
+            None => match image.facts(&machine) {
                 Ok(facts) => {
                     (vermagic, arch) = (facts.vermagic.or(vermagic), arch.or(facts.arch));
                     config = config.or_else(|| Config::new(&facts.config?));
@@ -172,6 +177,7 @@ impl Target {
             machine: Arc::clone(&machine),
             extras: Arc::clone(&extras),
             source: None,
+            foreign_packages: Vec::new(),
             providers: Providers::default(),
             stacks: OnceLock::new(),
             enrolled_keys: OnceLock::new(),
@@ -201,7 +207,7 @@ impl Target {
         self.exports.symbols(&self.extras)
     }
 
-    fn table(&self) -> Option<&Table> {
+    pub fn table(&self) -> Option<&Table> {
         match &self.exports {
             KernelExports::Found(table) => Some(table),
             _ => self.extras.symvers.as_ref(),
@@ -260,6 +266,9 @@ impl Target {
 
     /// The kernel's BTF. The image is unpacked for it only if `at_any_cost`.
     pub fn btf(&self, at_any_cost: bool) -> Option<&[u8]> {
+        if let Some(saved) = &self.machine.saved {
+            return Some(&saved.btf[..]).filter(|btf| !btf.is_empty());
+        }
         let file = self.btf_file.get_or_init(|| {
             let running = self.is_running().then(|| "/sys/kernel/btf/vmlinux".to_owned());
             let headers = self

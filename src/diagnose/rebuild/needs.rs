@@ -136,7 +136,7 @@ impl<'t> Rebuild<'t> {
             source.builds_provider(&provider.name)
                 || provider.folder().is_some_and(|folder| folder.starts_with(&source.folder))
         });
-        in_project || in_package || in_source || (provider.folder().is_some() && provider.folder() == file.folder())
+        in_project || in_package || in_source || provider.came_with(file)
     }
 }
 

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 pub use self::acceptance::accept;
 use super::check::report_for;
 use super::judge::{Judge, Policy, Question};
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
 use crate::model::finding::Code;
 use crate::model::prose::{count, first_of};
 use crate::model::report::{ModuleResult, Report};
@@ -43,6 +43,11 @@ pub trait Progress: Sync {
 impl Progress for () {}
 
 pub fn scan(targets: &[Target], scope: Scope, policy: Policy, progress: &dyn Progress) -> Result<Report> {
+    if scope == Scope::InUse && targets.iter().any(|target| target.source.is_some()) {
+        return Err(Error::new(
+            "--in-use needs the machine itself: a snapshot or a package does not say what is in use",
+        ));
+    }
     let question = if scope == Scope::InUse { Question::NextBoot } else { Question::Installed };
     let policy = Policy { question, ..policy };
     let mut report =

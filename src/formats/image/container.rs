@@ -59,11 +59,6 @@ fn container(bytes: &[u8]) -> Option<Container> {
     }
 }
 
-/// Whether a whole file is a kernel that [`unpack`] knows.
-pub fn is_image(bytes: &[u8]) -> bool {
-    container(bytes).is_some()
-}
-
 /// The kernel inside an image, as an ELF file or as a flat copy of its memory.
 pub fn unpack(bytes: &[u8]) -> Result<Vec<u8>, ParseError> {
     let field = |at| LITTLE.u32(bytes, at).map(|value| value as usize);

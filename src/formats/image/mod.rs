@@ -9,7 +9,7 @@ pub(crate) mod tests;
 
 use memchr::memmem;
 
-pub use self::container::{is_image, unpack};
+pub use self::container::unpack;
 use self::records::Form;
 use super::bytes::{ByteOrder, c_string};
 use super::compression::Codec;

@@ -202,6 +202,7 @@ fn a_table_beyond_the_limit_is_not_read() {
 #[test]
 fn a_module_is_no_image() {
     let mut module = kernels().next().unwrap().elf();
+    let is_image = |bytes: &[u8]| unpack(bytes).is_ok();
     assert!(is_image(&module));
     module[16] = 1;
     assert!(!is_image(&module) && !is_image(&encode(Codec::Xz, &module)) && !is_image(b""));

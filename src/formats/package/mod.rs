@@ -12,11 +12,6 @@ use super::compression::Codec;
 use crate::model::error::ParseError;
 use crate::model::package::Package;
 
-/// Whether a file begins as a package does. Its first 32 bytes are enough.
-pub fn is_package(bytes: &[u8]) -> bool {
-    bytes.starts_with(deb::MAGIC) || bytes.starts_with(rpm::MAGIC)
-}
-
 /// A package, with those members whose absolute paths are wanted.
 pub fn read(bytes: &[u8], wanted: &dyn Fn(&str) -> bool) -> Result<Package, ParseError> {
     if bytes.starts_with(deb::MAGIC) {

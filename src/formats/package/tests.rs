@@ -83,10 +83,9 @@ fn both_kinds_read_alike_in_every_compression() {
     let in_two_streams = |codec, data: &[u8]| [encode(codec, &data[..200]), encode(codec, &data[200..])].concat();
     let packed = CODECS.map(|codec| [deb(&encode(codec, &deb_data())), rpm(&[], &in_two_streams(codec, &rpm_data()))]);
     for bytes in packed.into_iter().flatten().chain([deb(&deb_data()), rpm(&[], &rpm_data())]) {
-        assert!(is_package(&bytes[..32]));
         assert_eq!(read(&bytes, &is_module).unwrap(), expected());
     }
-    assert!(!is_package(b"!<arch>\nlibrary.o/"));
+    assert!(read(b"!<arch>\nlibrary.o/", &|_| true).is_err());
 }
 
 fn stripped_rpm() -> Vec<u8> {

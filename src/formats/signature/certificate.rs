@@ -3,6 +3,8 @@
 use std::ops::Range;
 
 use memchr::memmem;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::asn1::{INTEGER, OCTET_STRING, SEQUENCE, Values, constructed, primitive};
 use super::crypto::{Hash, PublicKey, RSA};
@@ -15,16 +17,31 @@ pub(super) enum KeyId {
     Subject(Vec<u8>),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+impl KeyId {
+    fn digest(&self) -> [u8; 32] {
+        let parts: [&[u8]; 3] = match self {
+            KeyId::Issued { issuer, serial } => [&(issuer.len() as u64).to_be_bytes(), issuer, serial],
+            KeyId::Subject(id) => [&[0xff], id, &[]],
+        };
+        Sha256::digest(parts.concat()).into()
+    }
+}
+
+/// A snapshot stores only what verifying needs, and no name: a key made for DKMS is often named after its host.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Certificate {
+    #[serde(skip)]
     der: Vec<u8>,
-    ids: Vec<KeyId>,
+    /// The digests of the ways in which a signature may name it.
+    ids: Vec<[u8; 32]>,
     pub(super) key: PublicKey,
     /// The key that signed this certificate, where it says.
+    #[serde(skip)]
     pub(super) authority: Option<KeyId>,
 }
 
 impl Certificate {
+    #[cfg(test)]
     pub fn der(&self) -> &[u8] {
         &self.der
     }
@@ -44,7 +61,7 @@ impl Certificate {
         let kind = if family == RSA { family } else { algorithm.oid().unwrap_or(family) };
         let mut certificate = Certificate {
             der: der.to_vec(),
-            ids: vec![KeyId::Issued { issuer, serial }],
+            ids: vec![KeyId::Issued { issuer, serial }.digest()],
             key: PublicKey { kind, bytes: key.bits()?.to_vec() },
             authority: None,
         };
@@ -62,7 +79,7 @@ impl Certificate {
             let _critical = extension.take(BOOLEAN);
             let mut value = extension.enter(OCTET_STRING)?;
             match oid.as_deref() {
-                Some("2.5.29.14") => self.ids.push(KeyId::Subject(value.take(OCTET_STRING)?.to_vec())),
+                Some("2.5.29.14") => self.ids.push(KeyId::Subject(value.take(OCTET_STRING)?.to_vec()).digest()),
                 Some("2.5.29.35") => self.authority = authority(value.enter(SEQUENCE)?),
                 _ => {}
             }
@@ -71,7 +88,7 @@ impl Certificate {
     }
 
     pub(super) fn has_id(&self, id: &KeyId) -> bool {
-        self.ids.contains(id)
+        self.ids.contains(&id.digest())
     }
 
     /// Whether `issuer` signed this certificate; `None` if we cannot tell.

@@ -74,7 +74,7 @@ impl Hash {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct PublicKey {
     /// The identifier of RSA, or of the curve.
     pub kind: String,

@@ -1,0 +1,68 @@
+//! Many machines' reports, summed up: what `modcheck summary --format json` prints.
+
+use serde::{Deserialize, Serialize};
+
+use super::finding::{Fix, Severity};
+use super::report::{InputError, TargetSummary, Verdict};
+
+#[derive(Default, Serialize)]
+pub struct Summary {
+    pub schema: u32,
+    pub nodes: Vec<String>,
+    /// The commonest first.
+    pub setups: Vec<Setup>,
+    /// Errors first, and of those the rarest first.
+    pub causes: Vec<Cause>,
+    /// Reports that could not be read, and the errors inside those that could. `input` is the node.
+    pub errors: Vec<InputError>,
+}
+
+/// A kernel with its providers, and the nodes that have it.
+#[derive(Serialize)]
+pub struct Setup {
+    #[serde(flatten)]
+    pub target: TargetSummary,
+    pub nodes: Vec<String>,
+    /// Those of them on which some module is refused or defective.
+    pub failing: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Cause {
+    pub code: String,
+    pub severity: Severity,
+    pub message: String,
+    pub modules: Vec<String>,
+    pub nodes: Vec<String>,
+    /// The best fix, if it is the same everywhere.
+    pub fix: Option<Fix>,
+}
+
+/// The part of a report that is summed up. Its codes are text, since a node may run a newer modcheck.
+#[derive(Deserialize)]
+pub struct NodeReport {
+    pub schema: u32,
+    pub targets: Vec<TargetSummary>,
+    pub errors: Vec<InputError>,
+    pub results: Vec<NodeResult>,
+}
+
+#[derive(Deserialize)]
+pub struct NodeResult {
+    pub module: Option<String>,
+    #[serde(default)]
+    pub target: Option<usize>,
+    pub verdict: Verdict,
+    pub accepted: bool,
+    pub findings: Vec<NodeFinding>,
+}
+
+#[derive(Deserialize)]
+pub struct NodeFinding {
+    pub code: String,
+    pub severity: Severity,
+    pub message: String,
+    pub fixes: Vec<Fix>,
+    #[serde(default)]
+    pub caused_by: Option<String>,
+}

@@ -1,0 +1,167 @@
+//! `.deb` and `.rpm` files, as inputs, as kernels and as providers. Their members stay in memory.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::file::{self, BINARY_LIMIT, unreadable};
+use super::kernel_files::Table;
+use super::machine::Machine;
+use super::module_file::{ModuleFile, Place};
+use super::root::{Node, Root};
+use crate::formats::kmod::module_stem;
+use crate::formats::package;
+use crate::knowledge::family::File;
+use crate::model::error::{Error, Result};
+use crate::model::package::{Content, Member};
+use crate::model::prose::{distinct, list};
+use crate::model::release::Release;
+
+/// What kmod's own package configures on the distributions that use RPM.
+const RPM_DEPMOD_ORDER: &str = "search updates extra built-in weak-updates\n";
+
+pub fn has_suffix(path: &Path) -> bool {
+    path.extension().is_some_and(|suffix| suffix == "deb" || suffix == "rpm")
+}
+
+fn members(path: &Path, wanted: &dyn Fn(&str) -> bool) -> Result<Vec<Member>> {
+    let bytes = file::read(path, BINARY_LIMIT).map_err(|error| unreadable(path, &error))?;
+    Ok(package::read(&bytes, wanted).map_err(|error| error.in_file(path))?.members)
+}
+
+/// A debug package holds copies of the modules that have no code in them.
+fn is_module(member: &str) -> bool {
+    module_stem(member).is_some() && !member.starts_with("/usr/lib/debug/")
+}
+
+/// The modules of a package, each shown as `PACKAGE:/PATH`.
+pub fn modules(path: &Path) -> Result<Vec<Result<Arc<ModuleFile>>>> {
+    let members = members(path, &|member| is_module(member) || member.ends_with("/dkms.conf"))?;
+    let is_source = members.iter().any(|member| !is_module(&member.path));
+    let parse = |member: Member| match member.content {
+        Content::File(bytes) if is_module(&member.path) => {
+            let shown = format!("{}:{}", path.display(), member.path);
+            Some(ModuleFile::parse(shown, Place::Archived, bytes.into()).map(Arc::new))
+        }
+        _ => None,
+    };
+    let modules: Vec<_> = members.into_par_iter().filter_map(parse).collect();
+    match (modules.is_empty(), is_source) {
+        (true, true) => {
+            Err(Error::at(path, "holds source for DKMS and no built module; build it, and check the result"))
+        }
+        (true, false) => Err(Error::at(path, "has no kernel module in it")),
+        (false, _) => Ok(modules),
+    }
+}
+
+/// A package that is to be taken as installed.
+pub struct Unpacked {
+    path: PathBuf,
+    nodes: Vec<(String, Node)>,
+}
+
+impl Unpacked {
+    pub fn read(path: &Path) -> Result<Unpacked> {
+        let node = |member: Member| match member.content {
+            Content::File(bytes) => (member.path, Node::File(bytes.into())),
+            Content::Link(target) => (member.path, Node::Link(target.into())),
+        };
+        let wanted = |member: &str| !["/usr/share/", "/usr/lib/debug/"].iter().any(|folder| member.starts_with(folder));
+        Ok(Unpacked { path: path.to_owned(), nodes: members(path, &wanted)?.into_iter().map(node).collect() })
+    }
+
+    fn is_rpm(&self) -> bool {
+        self.path.extension().is_some_and(|suffix| suffix == "rpm")
+    }
+
+    fn add_to(&self, root: &mut Root) {
+        self.nodes.iter().for_each(|(path, node)| root.insert(Path::new(path), node.clone()));
+    }
+
+    fn mentions(&self, release: &Release) -> bool {
+        let folder = format!("{release}/");
+        self.nodes.iter().any(|(path, _)| path.contains(&folder) || path.ends_with(release.as_str()))
+    }
+
+    /// Each module's path, its kernel's release, and its path below that kernel's folder.
+    fn modules(&self) -> impl Iterator<Item = (&str, &str, &str)> {
+        self.nodes.iter().filter(|(path, _)| is_module(path)).filter_map(|(path, _)| {
+            let (release, relative) = path.split_once("/lib/modules/")?.1.split_once('/')?;
+            Some((path.as_str(), release, relative))
+        })
+    }
+}
+
+/// A machine with nothing but these packages installed, and each of its kernels with the packages that it came from.
+pub fn kernels(paths: &[&Path]) -> Result<(Machine, Vec<(Release, String)>)> {
+    let packages: Vec<Result<Unpacked>> = paths.par_iter().map(|path| Unpacked::read(path)).collect();
+    let packages: Vec<Unpacked> = packages.into_iter().collect::<Result<_>>()?;
+    let text = |text: &str| Node::File(text.as_bytes().to_vec().into());
+    let mut root = Root::in_memory([("/usr/lib".into(), Node::Folder), ("/lib".into(), Node::Link("usr/lib".into()))]);
+    // A release's name tells its family where it can. This is for where it cannot.
+    let is_rpm = packages.iter().any(Unpacked::is_rpm);
+    root.insert(Path::new("/etc/os-release"), text(if is_rpm { "ID=rhel\n" } else { "ID=debian\n" }));
+    if is_rpm {
+        root.insert(Path::new("/usr/lib/depmod.d/dist.conf"), text(RPM_DEPMOD_ORDER));
+    }
+    packages.iter().for_each(|package| package.add_to(&mut root));
+
+    let machine = Machine::new(root);
+    let releases = machine.releases_with_headers_too();
+    let is_part_of_none = |package: &&Unpacked| {
+        let has_headers = package.nodes.iter().any(|(path, _)| path.starts_with("/usr/src/"));
+        releases.is_empty() || !(has_headers || releases.iter().any(|release| package.mentions(release)))
+    };
+    if let Some(package) = packages.iter().find(is_part_of_none) {
+        return Err(Error::at(
+            &package.path,
+            "has no kernel in it: give the image's or the headers' package, not a meta package, and a provider's with --with",
+        ));
+    }
+    let sources = |release: Release| {
+        let own = packages.iter().filter(|package| package.mentions(&release));
+        let source = list(own.map(|package| package.path.display()));
+        (release, source)
+    };
+    Ok((machine, releases.into_iter().map(sources).collect()))
+}
+
+/// The machine with providers' packages installed, and the names of those that have nothing for this kernel.
+pub fn install(machine: Arc<Machine>, release: &Release, packages: &[Unpacked]) -> (Arc<Machine>, Vec<String>) {
+    if packages.is_empty() {
+        return (machine, Vec::new());
+    }
+    let (mut root, mut foreign) = (machine.root.clone(), Vec::new());
+    for package in packages {
+        package.add_to(&mut root);
+        let built_for = distinct(package.modules().map(|(_, release, _)| release));
+        if built_for.is_empty() || built_for.contains(&release.as_str()) {
+            continue;
+        }
+        if !package.is_rpm() || !fits(&machine, release, &root, package) {
+            foreign.push(package.path.display().to_string());
+            continue;
+        }
+        // This is what weak-modules does when such a package is installed.
+        for (path, _, relative) in package.modules() {
+            let below = relative.split_once('/').map_or(relative, |(_, below)| below);
+            let link = format!("{}/weak-updates/{below}", machine.modules_folder(release.as_str()));
+            root.insert(Path::new(&link), Node::Link(path.into()));
+        }
+    }
+    let mut with_packages = Machine::new(root);
+    with_packages.saved.clone_from(&machine.saved);
+    (Arc::new(with_packages), foreign)
+}
+
+/// Whether modules built for another release recorded the CRCs that this kernel has.
+fn fits(machine: &Machine, release: &Release, root: &Root, package: &Unpacked) -> bool {
+    let values = machine.kernel_values(release.as_str());
+    let mut tables = machine.kernel_files(File::Symvers, &values);
+    let Some(table) = tables.find_map(|path| Table::in_root(root, &path).ok()?) else { return false };
+    let read = |path: &str| ModuleFile::installed(root, path.to_owned(), &root.resolve(path).ok()?, false).ok();
+    table.symbols.has_crcs()
+        && package.modules().all(|(path, ..)| read(path).is_some_and(|file| table.describes_kernel_of(&file.module)))
+}

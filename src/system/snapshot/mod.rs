@@ -1,0 +1,121 @@
+//! A kernel that is judged away from its machine.
+//!
+//! A snapshot is a miniature of the machine's root, so that discovery runs on it unchanged and cannot come to differ.
+
+mod miniature;
+mod modules;
+mod surroundings;
+
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use self::miniature::Miniature;
+use super::file::{self, Bytes, TABLE_LIMIT, unreadable};
+use super::keys::Keyring;
+use super::machine::Machine;
+use super::root::{Node, Root};
+use super::target::Target;
+use crate::formats::snapshot::{self, SavedImage, SavedKeys, Snapshot};
+use crate::formats::symvers::{self, Columns};
+use crate::model::error::{Error, Result};
+use crate::model::image::ImageFacts;
+use crate::model::release::Release;
+
+/// What a snapshot has in place of the kernel's image and the firmware's keys.
+#[derive(Clone)]
+pub struct SavedKernel {
+    pub image: Result<ImageFacts>,
+    pub btf: Bytes,
+    pub built_in_keys: Keyring,
+    pub enrolled_keys: Keyring,
+}
+
+pub fn open(path: &Path) -> Result<(Machine, Release)> {
+    let bytes = file::read(path, TABLE_LIMIT).map_err(|error| unreadable(path, &error))?;
+    if !snapshot::is_snapshot(&bytes) {
+        return Err(Error::at(path, "is neither a snapshot nor a kernel package; a symbol table goes with --symvers"));
+    }
+    let Snapshot { head, modules, btf } = snapshot::read(&bytes).map_err(|error| error.in_file(path))?;
+    let nodes = (head.folders.into_iter().map(|path| (path, Node::Folder)))
+        .chain(head.links.into_iter().map(|(path, target)| (path, Node::Link(target.into()))))
+        .chain(head.files.into_iter().map(|(path, text)| (path, Node::File(text.into_bytes().into()))))
+        .chain(modules.into_iter().map(|(path, module)| (path, Node::Module(Arc::new(module)))));
+    let image = match head.image.unwrap_or_else(|| Err("the snapshot holds no image".to_owned())) {
+        Ok(SavedImage { exports, vermagic, arch }) => {
+            let exports = symvers::parse(&exports).map_err(|error| error.in_file(path))?;
+            Ok(ImageFacts { exports, vermagic, arch, config: None })
+        }
+        Err(reason) => Err(Error::new(reason)),
+    };
+    let keyring = |keys: SavedKeys| Keyring {
+        certificates: keys.certificates,
+        unread: keys.unread.into_iter().map(Error::new).collect(),
+    };
+    let mut machine = Machine::new(Root::in_memory(nodes.map(|(path, node)| (PathBuf::from(path), node))));
+    machine.saved = Some(SavedKernel {
+        image,
+        btf: btf.into(),
+        built_in_keys: keyring(head.built_in_keys),
+        enrolled_keys: keyring(head.enrolled_keys),
+    });
+    Ok((machine, Release::new(head.kernel)))
+}
+
+pub fn take(target: &Target) -> Result<Vec<u8>> {
+    // A module that cannot be seen may be the one that wins, and a snapshot has no way to say so later.
+    if let Some(error) = target.inventory.unreadable.first() {
+        return Err(Error::new(format!("{error}, so the snapshot would be incomplete")));
+    }
+    let mut miniature = Miniature::new(target.root());
+    surroundings::keep(target, &mut miniature);
+    modules::keep(target, &mut miniature)?;
+
+    let mut snapshot = miniature.snapshot;
+    let keys = |keyring: &Keyring| SavedKeys {
+        certificates: keyring.certificates.clone(),
+        unread: keyring.unread.iter().map(Error::to_string).collect(),
+    };
+    let image = |facts: ImageFacts| SavedImage {
+        exports: symvers::write(&facts.exports, Columns::NamespaceLast),
+        vermagic: facts.vermagic,
+        arch: facts.arch,
+    };
+    let read_image = || target.image.facts(&target.machine).map(image).map_err(|error| error.to_string());
+    snapshot.head.kernel.clone_from(&target.name);
+    snapshot.head.image = target.table().is_none().then(read_image);
+    snapshot.head.built_in_keys = keys(target.built_in_keys());
+    snapshot.head.enrolled_keys = keys(target.enrolled_keys());
+    if target.config.as_ref().is_none_or(|config| config.enabled("DEBUG_INFO_BTF_MODULES")) {
+        snapshot.btf = target.btf(true).unwrap_or_default().to_vec();
+    }
+    snapshot::write(&snapshot).map_err(Error::new)
+}
+
+/// Fails if the path holds something that is not ours to replace.
+pub fn check_destination(path: &Path) -> Result<()> {
+    match file::read(path, u64::MAX - 1) {
+        Ok(bytes) if bytes.is_empty() || snapshot::is_snapshot(&bytes) => Ok(()),
+        Ok(_) => Err(Error::at(path, "exists and is not a snapshot, so it was left alone")),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(unreadable(path, &error)),
+    }
+}
+
+/// A reader sees the old file or the new one, and never a part. A link is written through.
+pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || {
+        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let mut builder = tempfile::Builder::new();
+        builder.permissions(PermissionsExt::from_mode(0o666));
+        let mut file = builder.tempfile_in(path.parent().unwrap_or(&path))?;
+        if let Ok(old) = path.metadata() {
+            file.as_file().set_permissions(old.permissions())?;
+        }
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        file.persist(path).map(drop).map_err(|error| error.error)
+    };
+    write().map_err(|error: std::io::Error| unreadable(path, &error))
+}

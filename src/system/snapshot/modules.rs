@@ -1,0 +1,109 @@
+//! What a snapshot keeps of each installed module: all that the loader and the header checks read from its bytes.
+
+use rayon::prelude::*;
+
+use super::miniature::Miniature;
+use crate::formats::btf::Base;
+use crate::formats::signature::{Certificate, verify};
+use crate::formats::snapshot::{Admission, SavedEvidence, SavedFacts, SavedModule};
+use crate::knowledge::provider::Provider;
+use crate::model::error::{Error, Result};
+use crate::model::export::VMLINUX;
+use crate::model::module::Module;
+use crate::system::inventory::Installed;
+use crate::system::module_file::ModuleFile;
+use crate::system::target::Target;
+
+pub fn keep(target: &Target, miniature: &mut Miniature<'_>) -> Result<()> {
+    let inventory = &target.inventory;
+    let base = target.btf(true).and_then(|btf| Base::parse(btf).ok());
+    let keyrings = [target.enrolled_keys(), target.built_in_keys()];
+    let reader = Reader {
+        target,
+        base: base.as_ref(),
+        keys: keyrings.iter().flat_map(|keyring| keyring.certificates.clone()).collect(),
+        has_every_key: keyrings.iter().all(|keyring| keyring.unread.is_empty()),
+    };
+    // Recognising a stack reads files in parallel, which must not start inside the loop below.
+    target.stacks();
+    let copies: Vec<&Installed> = inventory.winners().flat_map(|winner| inventory.copies(&winner.name)).collect();
+    let saved: Vec<Result<SavedModule>> = copies.par_iter().with_max_len(8).map(|copy| reader.save(copy)).collect();
+    for (copy, saved) in copies.iter().zip(saved) {
+        let saved = saved.map_err(|error| Error::new(format!("{error}, so the snapshot would be incomplete")))?;
+        let resolved = miniature.follow(&inventory.path_of(&copy.relative));
+        miniature.snapshot.modules.extend(resolved.map(|path| (path, saved)));
+    }
+    inventory.dangling.iter().for_each(|(_, link)| _ = miniature.follow(link));
+    Ok(())
+}
+
+struct Reader<'a> {
+    target: &'a Target,
+    base: Option<&'a Base<'a>>,
+    keys: Vec<Certificate>,
+    has_every_key: bool,
+}
+
+impl Reader<'_> {
+    fn save(&self, copy: &Installed) -> Result<SavedModule> {
+        let target = self.target;
+        let file = target.read(copy)?;
+        let came_with_kernel = file.is_stock() && file.module.built_for() == Some(&target.name);
+        let needs_keys = !came_with_kernel || target.kernel.enforcement.is_some();
+        let verified = needs_keys.then(|| Some(verify(&file.contents(target.root())?, &self.keys))).flatten();
+        let tried_earlier = file.saved.as_ref().and_then(|saved| saved.admission.tried_every_key);
+        let admission = Admission {
+            tried_every_key: verified.as_ref().map(|_| self.has_every_key).or(tried_earlier),
+            btf: (file.module.has_btf && !came_with_kernel).then(|| file.btf_admission(target, self.base)).flatten(),
+        };
+        let mut signature = verified.unwrap_or_else(|| file.signature.clone());
+        if let Some(signer) = signature.signer_mut() {
+            "a key whose name the snapshot leaves out".clone_into(signer);
+        }
+        let mut module = file.module.clone();
+        module.info.retain(|(tag, _)| tag != "author");
+        if came_with_kernel {
+            self.shrink(&mut module);
+        }
+        let facts = SavedFacts { module, signature, signature_style: file.signature_style, admission };
+        let size = target.root().stat(&file.shown).map_or(0, |stat| stat.size);
+        Ok(SavedModule::new(size, &facts, self.evidence(&file).as_ref()))
+    }
+
+    /// Most of a snapshot would be the kernel's own modules agreeing with the kernel proper, which no provider changes.
+    fn shrink(&self, module: &mut Module) {
+        module.build_id = None;
+        module.info.retain(|(tag, _)| tag != "description" && tag != "srcversion");
+        let is_stock = |name: &str| self.target.inventory.winner(name).is_some_and(|copy| copy.is_stock_path);
+        let is_plain = module.faults.is_empty() && module.depends().all(|name| is_stock(&name));
+        if let Some(table) = self.target.symbols().filter(|_| is_plain) {
+            module.imports.retain(|import| {
+                table.get(&import.name).is_none_or(|row| row.owner != VMLINUX || row.crc != import.recorded.either())
+            });
+        }
+    }
+
+    fn evidence(&self, file: &ModuleFile) -> Option<SavedEvidence> {
+        let target = self.target;
+        // With CRCs, the loader vouches for the types of the kernel's own modules.
+        let is_suspect = !file.module.is_in_tree() || target.kernel.modversions == Some(false);
+        let is_concerned = |record: &&Provider| {
+            let uses_it = file.module.depends().any(|name| record.modules.matches(&name));
+            record.replaces_headers() && (record.modules.matches(&file.name) || (is_suspect && uses_it))
+        };
+        let records: Vec<&Provider> =
+            target.database.providers().map(|record| &**record).filter(is_concerned).collect();
+        if records.is_empty() {
+            return None;
+        }
+        let layouts = |record: &&Provider| (record.name.clone(), file.layouts(target, record, self.base));
+        let mut evidence = SavedEvidence { layouts: records.iter().map(layouts).collect(), ..SavedEvidence::default() };
+        if !file.module.is_in_tree() {
+            let folders = || records.iter().flat_map(|record| &record.devel.replaced_headers);
+            let is_replaced = |path: &str| folders().any(|folder| path.contains(folder));
+            evidence.warnings = file.warn_sites(target).into_iter().filter(|site| is_replaced(&site.file)).collect();
+            evidence.headers = file.headers_in_dwarf(target).into_iter().filter(|path| is_replaced(path)).collect();
+        }
+        Some(evidence)
+    }
+}

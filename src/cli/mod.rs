@@ -3,6 +3,7 @@
 mod build;
 mod check;
 mod diff;
+mod dkms;
 mod explain;
 mod exports;
 mod flags;
@@ -60,6 +61,7 @@ enum Command {
     Snapshot(snapshot::Arguments),
     Diff(diff::Arguments),
     Summary(summary::Arguments),
+    Dkms(dkms::Arguments),
     Exports(exports::Arguments),
     Generate(generate::Arguments),
 }
@@ -75,6 +77,7 @@ impl Command {
             Command::Snapshot(arguments) => snapshot::run(arguments),
             Command::Diff(arguments) => diff::run(arguments),
             Command::Summary(arguments) => summary::run(arguments),
+            Command::Dkms(arguments) => dkms::run(arguments),
             Command::Exports(arguments) => exports::run(arguments),
             Command::Generate(arguments) => generate::run(arguments, Arguments::command()),
         }

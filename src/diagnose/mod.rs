@@ -5,6 +5,7 @@ pub mod check;
 pub mod diff;
 mod dummy;
 mod duplicates;
+pub mod gate;
 mod headers;
 mod install;
 pub mod judge;

@@ -8,7 +8,14 @@ use crate::formats::kmod::module_stem;
 use crate::model::release::Release;
 use crate::model::{Name, module_name};
 
+/// The administrator's settings, which DKMS reads as bash after a package's own `dkms.conf`.
+pub const SETTINGS_FOLDER: &str = "/etc/dkms";
+/// Files that name the packages which DKMS installs as if given `--force`.
+pub const FORCE_LISTS: &str = "/usr/share/dkms/modules_to_force_install";
+
 pub struct Dkms {
+    /// The folder that holds the packages.
+    pub tree: String,
     /// By name, and then oldest first.
     pub packages: Vec<Package>,
 }
@@ -37,6 +44,10 @@ impl Dkms {
             ["/etc/dkms/framework.conf".to_owned()].into_iter().chain(root.glob("/etc/dkms/framework.conf.d/*.conf"));
         let framework: Vec<String> = framework.filter_map(|path| root.text(path)).collect();
         let tree = framework.iter().rev().find_map(|text| assignment(text, "dkms_tree")).unwrap_or("/var/lib/dkms");
+        Dkms::in_tree(root, tree)
+    }
+
+    pub fn in_tree(root: &Root, tree: &str) -> Dkms {
         let mut packages = Vec::new();
         for name in root.names(tree) {
             let mut versions = root.names(format!("{tree}/{name}"));
@@ -44,7 +55,7 @@ impl Dkms {
             versions.sort_by_key(|version| Release::new(version));
             packages.extend(versions.into_iter().filter_map(|version| Package::read(root, tree, &name, version)));
         }
-        Dkms { packages }
+        Dkms { tree: tree.to_owned(), packages }
     }
 
     /// The package whose build a file is, or is a copy of in the kernel's folder.
@@ -66,6 +77,31 @@ impl Dkms {
     pub fn newest(&self, names: &[String]) -> Option<&Package> {
         names.iter().find_map(|name| self.packages.iter().rfind(|package| package.name == *name))
     }
+}
+
+/// The file of settings that holds for every version of a package.
+pub fn settings_file(name: &str) -> String {
+    format!("{SETTINGS_FOLDER}/{name}.conf")
+}
+
+/// The lines of a shell script that are not comments.
+pub fn statements(script: &str) -> impl Iterator<Item = &str> {
+    script.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
+}
+
+fn is_in_force_lists(root: &Root, word: &str) -> bool {
+    let mut lists = root.glob(&format!("{FORCE_LISTS}/*")).into_iter().filter_map(|path| root.text(path));
+    lists.any(|list| list.split_whitespace().any(|listed| listed == word))
+}
+
+/// Whether DKMS installs a package whatever its hook says.
+pub fn is_always_forced(root: &Root, name: &str) -> bool {
+    is_in_force_lists(root, name)
+}
+
+/// Whether DKMS installs a package's modules over those of the same or a later version.
+pub fn ignores_versions(root: &Root, name: &str) -> bool {
+    is_in_force_lists(root, &format!("{name}_version-override"))
 }
 
 impl Package {
@@ -110,6 +146,25 @@ impl Package {
     /// Its `dkms.conf`, which is a shell script, and so can only be searched and not evaluated.
     pub fn config(&self, root: &Root) -> String {
         root.text(format!("{}/source/dkms.conf", self.folder)).unwrap_or_default()
+    }
+
+    /// The files for this version, or for one kernel, that DKMS reads after [`settings_file`], in its order.
+    pub fn later_settings(&self, root: &Root) -> Vec<String> {
+        let (of_version, of_kernel) = (format!("{}-{}", self.name, self.version), format!("{}--", self.name));
+        let rank = |stem: &str| match stem.strip_prefix(&of_version) {
+            Some(rest) if rest.is_empty() || rest.starts_with('-') => Some((false, stem.len())),
+            _ => stem.starts_with(&of_kernel).then_some((true, stem.len())),
+        };
+        let files = root.names(SETTINGS_FOLDER).into_iter();
+        let mut ranked: Vec<_> = files.filter_map(|file| Some((rank(file.strip_suffix(".conf")?)?, file))).collect();
+        ranked.sort();
+        ranked.into_iter().map(|(_, file)| format!("{SETTINGS_FOLDER}/{file}")).collect()
+    }
+
+    /// Whether DKMS builds it for each new kernel.
+    pub fn is_autoinstalled(&self, root: &Root) -> bool {
+        let script = self.config(root) + "\n" + &root.text(settings_file(&self.name)).unwrap_or_default();
+        assignment(&script, "AUTOINSTALL").is_some_and(|value| !value.is_empty() && !value.starts_with(['n', 'N']))
     }
 
     /// The modules of its builds for any kernel or, if it has none, those that its `dkms.conf` names outright.

@@ -6,6 +6,7 @@ pub mod devel;
 pub mod dkms;
 pub mod evidence;
 pub mod file;
+pub mod gate;
 pub mod hardware;
 pub mod initramfs;
 pub mod inputs;

@@ -1,0 +1,101 @@
+//! `modcheck dkms status`.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::{ensure_is_name, no_such_package};
+use crate::cli::options::Format;
+use crate::cli::output;
+use crate::model::error::{Error, Result};
+use crate::model::report::Status;
+use crate::report::{self, Page, Style};
+use crate::system::dkms::Dkms;
+use crate::system::gate;
+use crate::system::root::Root;
+
+/// Show which packages have a gate, and test that DKMS can reach it
+#[derive(clap::Args)]
+#[command(after_help = "Exit status: 1 if a gate is broken, or if a package that was named has none.")]
+pub struct Arguments {
+    /// A package that must have a gate [default: list them all]
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// The form of the list
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+enum State {
+    Enabled,
+    Disabled,
+    Broken,
+}
+
+#[derive(Serialize)]
+struct Row {
+    package: String,
+    gate: State,
+    strict: bool,
+    /// Whether DKMS has the package.
+    added: bool,
+    problem: Option<String>,
+}
+
+pub fn run(root: &Root, arguments: Arguments) -> Result<Status> {
+    let dkms = Dkms::read(root);
+    let added = gate::added_packages(&dkms);
+    let mut names: BTreeSet<String> = added.iter().cloned().chain(gate::gated_packages(root)).collect();
+    for name in &arguments.names {
+        ensure_is_name(name)?;
+        if !names.contains(name) {
+            return Err(Error::new(no_such_package(name, &added)));
+        }
+    }
+    names.retain(|name| arguments.names.is_empty() || arguments.names.contains(name));
+    let rows: Vec<Row> = names.into_iter().map(|name| row(root, &dkms, added.contains(&name), name)).collect();
+    output::print(&match arguments.format {
+        Format::Text => text(&rows),
+        _ => report::json(&serde_json::json!({ "schema": 1, "packages": rows })),
+    })?;
+    let fails = |row: &Row| row.gate == State::Broken || (row.gate == State::Disabled && !arguments.names.is_empty());
+    Ok(if rows.iter().any(fails) { Status::Failed } else { Status::Passed })
+}
+
+fn row(root: &Root, dkms: &Dkms, added: bool, package: String) -> Row {
+    let (gate, strict, problem) = match gate::of_package(root, &package) {
+        Err(error) => (State::Broken, false, Some(error.to_string())),
+        Ok(None) => (State::Disabled, false, None),
+        Ok(Some(block)) => {
+            let problem = gate::obstacle(root, dkms, &package, &block);
+            (if problem.is_some() { State::Broken } else { State::Enabled }, block.strict, problem)
+        }
+    };
+    Row { package, gate, strict, added, problem }
+}
+
+fn text(rows: &[Row]) -> String {
+    let mut page = Page::new(false);
+    for row in rows {
+        let style = match row.gate {
+            State::Enabled => Style::Good,
+            State::Disabled => Style::Plain,
+            State::Broken => Style::Error,
+        };
+        let remarks = [
+            row.strict.then(|| ", strict".to_owned()),
+            (!row.added).then(|| " (DKMS has no such package now)".to_owned()),
+            row.problem.as_ref().map(|problem| format!(": {problem}")),
+        ];
+        let remarks: String = remarks.into_iter().flatten().collect();
+        let state = row.gate.to_string();
+        page.styled(&[(Style::Heading, &row.package), (Style::Plain, ": "), (style, &state), (Style::Plain, &remarks)]);
+    }
+    if rows.is_empty() {
+        page.line("DKMS has no package");
+    }
+    page.finish()
+}

@@ -1,0 +1,83 @@
+//! `modcheck dkms enable` and `disable`.
+
+use super::{ensure_is_name, no_such_package};
+use crate::cli::output;
+use crate::model::error::{Error, Result};
+use crate::model::prose::distinct;
+use crate::model::report::Status;
+use crate::report::{Page, Style};
+use crate::system::dkms::{Dkms, settings_file};
+use crate::system::gate;
+use crate::system::root::Root;
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+struct Packages {
+    /// A DKMS package, as `dkms status` names it but without the version
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Every package
+    #[arg(long)]
+    all: bool,
+}
+
+/// Have DKMS judge each build of a package before it installs it
+#[derive(clap::Args)]
+pub struct Enable {
+    #[command(flatten)]
+    packages: Packages,
+    /// Stop an install for a warning too
+    #[arg(long)]
+    strict: bool,
+    /// Accept a name that DKMS does not know yet, so that its first install is judged too
+    #[arg(long, conflicts_with = "all")]
+    in_advance: bool,
+}
+
+/// Take the gate off a package
+#[derive(clap::Args)]
+pub struct Disable {
+    #[command(flatten)]
+    packages: Packages,
+}
+
+pub fn enable(root: &Root, arguments: Enable) -> Result<Status> {
+    let dkms = Dkms::read(root);
+    let added = gate::added_packages(&dkms);
+    let names = if arguments.packages.all { added.clone() } else { distinct(arguments.packages.names) };
+    if names.is_empty() {
+        return Err(Error::new(format!("DKMS has no package in {}", dkms.tree)));
+    }
+    let gated = gate::gated_packages(root);
+    for name in &names {
+        ensure_is_name(name)?;
+        // A misspelt name would leave the package open without a word.
+        if !(arguments.in_advance || added.contains(name) || gated.contains(name) || gate::has_source(root, name)) {
+            let problem = no_such_package(name, &added);
+            return Err(Error::new(format!("{problem}. For one that is yet to be installed, add --in-advance")));
+        }
+    }
+    let block = gate::new_block(root, arguments.strict)?;
+    let mut page = Page::new(false);
+    for (name, is_changed) in names.iter().zip(gate::set(root, &names, Some(&block))?) {
+        let (already, strict) = (if is_changed { "" } else { "already " }, if block.strict { ", strict," } else { "" });
+        page.line(format!("{name}: the gate is {already}enabled{strict} in {}", settings_file(name)));
+        if let Some(obstacle) = gate::obstacle(root, &dkms, name, &block) {
+            page.labelled(Style::Warning, "warning", &format!("it will stop nothing yet: {obstacle}"));
+        }
+    }
+    output::print(&page.finish()).map(|()| Status::Passed)
+}
+
+pub fn disable(root: &Root, arguments: Disable) -> Result<Status> {
+    let names = if arguments.packages.all { gate::gated_packages(root) } else { distinct(arguments.packages.names) };
+    names.iter().try_for_each(|name| ensure_is_name(name))?;
+    let mut page = Page::new(false);
+    for (name, is_changed) in names.iter().zip(gate::set(root, &names, None)?) {
+        page.line(format!("{name}: {}", if is_changed { "the gate is disabled" } else { "it has no gate" }));
+    }
+    if names.is_empty() {
+        page.line("no package has a gate");
+    }
+    output::print(&page.finish()).map(|()| Status::Passed)
+}

@@ -1,0 +1,100 @@
+//! The lines that `enable` adds to `/etc/dkms/NAME.conf`.
+//!
+//! They stay on machines for years. A block is recognised by being exactly its format's text, so any change to that
+//! text is a new format, and the old ones must still be read.
+
+use std::ops::Range;
+
+use crate::model::command::is_plain;
+
+const FORMAT_1: &str = include_str!("format-1.conf");
+const BEGIN: &str = "# BEGIN modcheck gate";
+const END: &str = "# END modcheck gate";
+
+/// Where the block looks for modcheck, after the place that it records.
+pub const USUAL_PROGRAMS: [&str; 2] = ["/usr/local/bin/modcheck", "/usr/bin/modcheck"];
+/// How many folders the hook's path climbs from the package's source.
+pub const DEEPEST_SOURCE: usize = 24;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Block {
+    /// An absolute path that needs no quoting, since DKMS honours none.
+    pub program: String,
+    pub strict: bool,
+}
+
+/// Why the block of a file cannot be understood, and so must be left alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Damage {
+    #[error("its gate has been edited; delete the lines from `{BEGIN}` to `{END}`, and enable it again")]
+    Edited,
+    #[error("its gate was written by a later modcheck; use that one, or delete the lines from `{BEGIN}` to `{END}`")]
+    LaterFormat,
+}
+
+/// A file's bytes, which need not be UTF-8, parted at its block.
+pub struct Parted<'a> {
+    before: &'a [u8],
+    pub block: Option<Block>,
+    pub after: &'a [u8],
+}
+
+impl Block {
+    pub fn can_name(program: &str) -> bool {
+        program.starts_with('/') && is_plain(program)
+    }
+
+    fn text(&self) -> String {
+        FORMAT_1.replacen("@OPTIONS@", if self.strict { "--strict" } else { "" }, 1).replacen(
+            "@PROGRAM@",
+            &self.program,
+            1,
+        )
+    }
+
+    fn parse(text: &str) -> Result<Block, Damage> {
+        let format = text.strip_prefix(BEGIN).and_then(|rest| rest.strip_prefix(", format ")?.split('.').next());
+        if format.and_then(|number| number.parse::<u32>().ok()).is_some_and(|number| number > 1) {
+            return Err(Damage::LaterFormat);
+        }
+        let program = text.split_once("\nfor modcheck_program in ").and_then(|(_, rest)| rest.split(' ').next());
+        let program = program.filter(|program| Block::can_name(program)).ok_or(Damage::Edited)?;
+        let blocks = [false, true].map(|strict| Block { program: program.to_owned(), strict });
+        blocks.into_iter().find(|block| block.text().trim_end() == text.trim_end()).ok_or(Damage::Edited)
+    }
+}
+
+impl<'a> Parted<'a> {
+    pub fn of(file: &'a [u8]) -> Result<Parted<'a>, Damage> {
+        match (&lines_starting(file, BEGIN)[..], &lines_starting(file, END)[..]) {
+            ([], []) => Ok(Parted { before: file, block: None, after: &[] }),
+            ([first], [last]) if first.start < last.start => {
+                let block = Block::parse(&String::from_utf8_lossy(&file[first.start..last.end]))?;
+                Ok(Parted { before: &file[..first.start], block: Some(block), after: &file[last.end..] })
+            }
+            _ => Err(Damage::Edited),
+        }
+    }
+
+    /// The administrator's own bytes, and then the block if there is to be one. It comes last so that it sees their hook.
+    pub fn with(&self, block: Option<&Block>) -> Vec<u8> {
+        let is_separator = self.block.is_some() && (self.after.is_empty() || self.before.ends_with(b"\n\n"));
+        let before = self.before.strip_suffix(b"\n").filter(|_| is_separator).unwrap_or(self.before);
+        let mut file = [before, self.after].concat();
+        if let Some(block) = block {
+            // The one newline also ends a last line that has none.
+            file.extend((!file.is_empty()).then_some(b'\n'));
+            file.extend(block.text().bytes());
+        }
+        file
+    }
+}
+
+fn lines_starting(file: &[u8], start: &str) -> Vec<Range<usize>> {
+    let mut end = 0;
+    let lines = file.split_inclusive(|byte| *byte == b'\n').map(|line| {
+        end += line.len();
+        end - line.len()..end
+    });
+    lines.filter(|line| file[line.clone()].starts_with(start.as_bytes())).collect()
+}

@@ -51,6 +51,32 @@ download() {
     (cd "$cache/debs" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$@")
 }
 
+# use_suite SUITE ARCH: from here on, apt sees only that Debian release. Its state is private, so
+# this machine's sources and architectures stay as they are.
+use_suite() {
+    local suite=$1 arch=$2 state=$cache/apt/$1-$2 mirror
+    # shellcheck disable=SC2016 # apt expands the field
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
+    [[ $mirror ]] || die "apt knows no Debian mirror; run apt-get update"
+
+    mkdir -p "$state/lists/partial" "$state/cache"
+    touch "$state/status"
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" \
+        >"$state/sources.list"
+    cat >"$state/apt.conf" <<END
+Dir::State "$state";
+Dir::State::status "$state/status";
+Dir::Cache "$state/cache";
+Dir::Etc::sourcelist "$state/sources.list";
+Dir::Etc::sourceparts "-";
+APT::Architecture "$arch";
+APT::Architectures { "$arch"; };
+APT::Sandbox::User "$(id -un)";
+END
+    export APT_CONFIG=$state/apt.conf
+    apt-get -qq -o Acquire::Languages=none update
+}
+
 # unpack ROOT PACKAGE...: their files in a merged-/usr root. No maintainer script runs.
 unpack() {
     local root=$1 deb

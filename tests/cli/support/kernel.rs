@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Export, KERNEL, Ko, Machine, RELEASE, crc, exports_of};
+use super::{Export, KERNEL, Ko, Machine, RELEASE, bytes, crc, exports_of, fixture};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arch {
@@ -182,6 +182,10 @@ impl Kernel {
         all.map(|(folder, module)| (format!("{folder}/{}", module.name), module.tag("intree", "Y"))).collect()
     }
 
+    pub fn own_module(&self, name: &str) -> Ko {
+        self.own_modules().into_iter().map(|(_, module)| module).find(|module| module.name == name).unwrap()
+    }
+
     /// Its `Module.symvers`.
     pub fn symvers(&self) -> String {
         let modules = self.own_modules();
@@ -291,6 +295,13 @@ impl Machine {
             self.install_headers(kernel);
         }
         self.depmod(kernel);
+    }
+
+    /// Installs the committed x86-64 image, which has BTF and trusts the key `built-in`.
+    pub fn install_image(&self, kernel: &Kernel) -> String {
+        let path = format!("/boot/vmlinuz-{}", kernel.release);
+        self.write(&path, bytes::bzimage(&fixture("images/vmlinux"), "gz"));
+        self.path(&path)
     }
 
     fn install_headers(&self, kernel: &Kernel) {

@@ -31,6 +31,17 @@ impl Machine {
         machine
     }
 
+    /// A machine with the files of a committed root.
+    pub fn copy_of(root: &str) -> Machine {
+        let machine = Machine::empty();
+        let entries = walkdir::WalkDir::new(root).into_iter().map(Result::unwrap);
+        for file in entries.filter(|entry| entry.file_type().is_file()) {
+            let path = machine.path(&file.path().to_str().unwrap()[root.len()..]);
+            fs::copy(file.path(), with_parent(&path)).unwrap();
+        }
+        machine
+    }
+
     /// What to give as `--root`.
     pub fn root(&self) -> String {
         format!("{}/root", self.folder.path().display())
@@ -74,6 +85,14 @@ impl Machine {
     /// Installs a module in a folder under the kernel's. It does not run depmod.
     pub fn install(&self, kernel: &Kernel, folder: &str, module: &Ko) -> String {
         self.install_as(kernel, &format!("{folder}/{}.ko", module.name), module)
+    }
+
+    /// Installs modules where they win, and runs depmod.
+    pub fn install_all(&self, kernel: &Kernel, modules: &[&Ko]) {
+        for module in modules {
+            self.install(kernel, "updates", module);
+        }
+        self.depmod(kernel);
     }
 
     pub fn install_as(&self, kernel: &Kernel, relative: &str, module: &Ko) -> String {

@@ -4,8 +4,7 @@
 //! let kernel = Kernel::debian();
 //! let machine = Machine::with(&kernel);
 //! machine.install_ofed(&kernel, &Ofed::default());
-//! let module = machine.built(&kernel.rdma_user("user", KERNEL));
-//! machine.check(&[&module]).only().refused_for("ofed-mismatch");
+//! machine.judge(&kernel.rdma_user("user", KERNEL)).refused_for("ofed-mismatch");
 //! ```
 
 pub mod bytes;
@@ -20,9 +19,9 @@ mod run;
 pub use kernel::{Arch, Family, Kernel};
 pub use machine::Machine;
 pub use module::{Export, Ko};
-pub use ofed::{Ofed, changed_rdma_symbols};
+pub use ofed::{OFED_TREE, Ofed, changed_rdma_symbols, kbuild_settings};
 pub use report::{Finding, Judged, Report};
-pub use run::{Run, modcheck, unquoted};
+pub use run::{Run, make_unreadable, modcheck, unquoted};
 
 /// The release of [`Kernel::debian`], of the example and of most committed fixtures.
 pub const RELEASE: &str = "6.1.0-47-amd64";

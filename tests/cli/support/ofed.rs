@@ -2,6 +2,9 @@
 
 use super::{Export, KERNEL, Kernel, Ko, Machine, OFED, exports_of};
 
+/// The development tree of [`Machine::with_ofed`] and of the example.
+pub const OFED_TREE: &str = "/usr/src/ofa_kernel/x86_64/6.1.0-47-amd64";
+
 #[derive(Clone, Debug)]
 pub struct Ofed {
     /// The version of `mlx5_core`. None leaves that module out.
@@ -74,6 +77,14 @@ pub fn changed_rdma_symbols() -> Vec<String> {
     let mut names: Vec<_> = pairs.filter(|(own, ofed)| own.crc != ofed.crc).map(|(own, _)| own.name).collect();
     names.sort();
     names
+}
+
+/// The arguments for make that are known to build any GPL module rightly against OFED.
+pub fn kbuild_settings(tree: &str) -> String {
+    format!(
+        "KBUILD_EXTRA_SYMBOLS={tree}/Module.symvers NOSTDINC_FLAGS+=-nostdinc NOSTDINC_FLAGS+=-I{tree}/include \
+         NOSTDINC_FLAGS+=-I{tree}/include/uapi NOSTDINC_FLAGS+=-includelinux/compat-2.6.h"
+    )
 }
 
 impl Machine {

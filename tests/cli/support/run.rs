@@ -2,13 +2,18 @@
 
 use std::fs::{self, File};
 use std::io::{Read, Seek};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use super::{Machine, Report, assert_has};
+use super::{Judged, Ko, Machine, Report, assert_has};
 
 /// Long enough for a busy machine; its only purpose is to turn a hang into a failure.
 const PATIENCE: Duration = Duration::from_secs(60);
+
+/// `CAP_DAC_OVERRIDE` and `CAP_DAC_READ_SEARCH`.
+const READING_CAPABILITIES: [libc::c_ulong; 2] = [1, 2];
 
 #[derive(Debug)]
 pub struct Run {
@@ -21,7 +26,21 @@ pub struct Run {
 pub fn modcheck() -> Command {
     let mut command = Command::new(option_env!("CARGO_BIN_EXE_modcheck").unwrap_or("modcheck"));
     command.env_clear().env("PATH", "/nonexistent");
+    // Root gives up its right to read everything, so that tests of unreadable files mean the same for every user.
+    let drop_rights = || {
+        for capability in READING_CAPABILITIES {
+            // SAFETY: prctl touches no memory here. It fails harmlessly for an ordinary user.
+            unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability) };
+        }
+        Ok(())
+    };
+    // SAFETY: the closure only makes system calls.
+    unsafe { command.pre_exec(drop_rights) };
     command
+}
+
+pub fn make_unreadable(path: &str) {
+    fs::set_permissions(path, fs::Permissions::from_mode(0o000)).unwrap();
 }
 
 impl Run {
@@ -97,6 +116,27 @@ impl Machine {
         self.json(&[&["check"], arguments].concat())
     }
 
+    /// Checks a module that has just been built in the work folder.
+    #[track_caller]
+    pub fn judge(&self, module: &Ko) -> Judged {
+        self.check(&[&self.built(module)]).only()
+    }
+
+    /// The line that `modcheck flags` prints.
+    #[track_caller]
+    pub fn flags(&self, arguments: &[&str]) -> String {
+        self.run(&[&["flags"], arguments].concat()).exits(0).stdout.trim_end_matches('\n').to_owned()
+    }
+
+    /// Runs a shell line in the work folder, with the fake make if there is one. It must succeed.
+    #[track_caller]
+    pub fn shell(&self, line: &str) -> Run {
+        let path = format!("{}:/usr/bin:/bin", self.work("bin"));
+        let run = Run::of(Command::new("/bin/sh").args(["-c", line]).env("PATH", path).current_dir(self.work("")));
+        run.exits(0);
+        run
+    }
+
     #[track_caller]
     pub fn scan(&self, arguments: &[&str]) -> Report {
         self.json(&[&["scan"], arguments].concat())
@@ -120,8 +160,8 @@ impl Machine {
     #[track_caller]
     pub fn pasted(&self, line: &str) -> Vec<String> {
         assert!(line.starts_with("make "), "not a make command: {line}");
-        let path = self.fake_make("");
-        Run::of(Command::new("/bin/sh").args(["-c", line]).env("PATH", path).current_dir(self.work(""))).exits(0);
+        self.fake_make("");
+        self.shell(line);
         self.make_arguments().unwrap()
     }
 }

@@ -1,0 +1,112 @@
+//! `modcheck build`, with a make that only records its arguments and leaves a prepared module.
+
+use std::fs;
+use std::process::Command;
+
+use crate::support::*;
+
+const SOURCE: &str = "#include <rdma/ib_verbs.h>\n";
+
+/// OFED's machine, with a source folder that uses it.
+fn with_source() -> (Machine, Kernel) {
+    let (machine, kernel) = Machine::with_ofed();
+    machine.file("source/Kbuild", "obj-m := user.o\n");
+    machine.file("source/user.c", SOURCE);
+    (machine, kernel)
+}
+
+/// `modcheck build ARGUMENTS`, with a make that runs `script`.
+fn build(machine: &Machine, script: &str, arguments: &[&str]) -> Command {
+    let mut command = machine.command(&["build"]);
+    command.args(arguments).env("PATH", machine.fake_make(script));
+    command
+}
+
+/// A script that leaves these modules in the folder where make runs.
+fn leaving(machine: &Machine, modules: &[&Ko]) -> String {
+    let prepared = modules.iter().map(|module| machine.file(&format!("prepared/{}.ko", module.name), module.bytes()));
+    format!("echo compiling; cp {} .", prepared.collect::<Vec<_>>().join(" "))
+}
+
+#[test]
+fn it_shows_and_runs_the_command_and_judges_what_comes_out() {
+    let (machine, kernel) = with_source();
+    let script = leaving(&machine, &[&kernel.rdma_user("user", OFED), &kernel.module("helper")]);
+    let run = Run::of(&mut build(&machine, &script, &["source", "--", "V=1"]));
+    assert_has(&run.exits(0).stdout, &["user will load", "helper will load"]);
+    assert_has(&run.stderr, &["+ make -C", "compiling"]);
+
+    // make runs on the host, and so is given the host's paths.
+    let (headers, settings) = (machine.path(&kernel.headers()), kbuild_settings(&machine.path(OFED_TREE)));
+    let expected = format!("-C {headers} M={} {settings} V=1 modules", machine.work("source"));
+    assert_eq!(machine.make_arguments().unwrap().join(" "), expected);
+    assert_eq!(fs::read_to_string(machine.work("source/user.c")).unwrap(), SOURCE);
+    machine.run(&["user"]).cannot_run(&["no module user is installed"]);
+}
+
+#[test]
+fn a_build_that_succeeds_can_still_fail_the_check() {
+    let (machine, kernel) = with_source();
+    let half_fix = kernel.rdma_user("user", OFED).warns_at("include/rdma/ib_verbs.h", &Ofed::KERNEL_WARNINGS);
+    machine.file("source/left-over.ko", kernel.module("left_over").bytes());
+    let report = Report::of(&mut build(&machine, &leaving(&machine, &[&half_fix]), &["source"]));
+    report.exits(1).only().defective_for("header-mix");
+}
+
+#[test]
+fn objects_of_an_earlier_build_are_compiled_again() {
+    let (machine, kernel) = with_source();
+    machine.file("source/deep/.user.o.cmd", "");
+    let script = format!("test ! -e deep/.user.o.cmd || exit 9; {}", leaving(&machine, &[&kernel.module("user")]));
+    Run::of(&mut build(&machine, &script, &["source"])).exits(0);
+}
+
+#[test]
+fn a_dry_run_only_prints_lines_that_can_be_pasted() {
+    let (machine, _) = with_source();
+    let record = machine.file("source/.user.o.cmd", "");
+    let run = Run::of(&mut build(&machine, "", &["--dry-run", "source"]));
+    assert!(machine.make_arguments().is_none() && fs::exists(record).unwrap());
+    machine.shell(&run.exits(0).stdout);
+    let (source, settings) = (machine.work("source"), kbuild_settings(OFED_TREE));
+    let expected = format!("-C /lib/modules/{RELEASE}/build M={source} {settings} modules");
+    assert_eq!(machine.make_arguments().unwrap().join(" "), expected);
+}
+
+#[test]
+fn a_failed_build_keeps_its_output_and_gives_status_2() {
+    let (machine, _) = with_source();
+    let failing = "echo 'user.c:1: error: no such type' >&2; exit 2";
+    for arguments in [&["source"][..], &["-q", "source"]] {
+        Run::of(&mut build(&machine, failing, arguments)).cannot_run(&["no such type", "the build failed"]);
+    }
+    assert_has(&Report::of(&mut build(&machine, failing, &["source"])).exits(2).errors[0].message, &["failed"]);
+    Run::of(&mut build(&machine, "", &["source"])).cannot_run(&["no module"]);
+    machine.run(&["build", "source"]).cannot_run(&["make", "not installed"]);
+}
+
+#[test]
+fn nothing_is_run_without_the_headers_that_it_needs() {
+    for (folder, advice) in [(OFED_TREE, "mlnx-ofed-kernel-dkms"), (&Kernel::debian().headers(), "linux-headers-6.1")] {
+        let (machine, _) = with_source();
+        machine.remove(folder);
+        Run::of(&mut build(&machine, "", &["source"])).cannot_run(&[advice]);
+        assert_eq!(machine.make_arguments(), None);
+    }
+}
+
+#[test]
+fn a_known_project_is_built_its_own_way_for_the_chosen_kernel() {
+    let (machine, kernel) = Machine::with_ofed();
+    let other = kernel.successor("6.1.0-50-amd64");
+    machine.install_kernel(&other);
+    machine.file("drbd-9/drbd/drbd_main.c", "");
+    machine.file("drbd-9/drbd/linux/drbd_config.h", "#define REL_VERSION \"9.2.12\"\n");
+    let with_ofed = format!(" BUILD_OFED=1 OFED_KERNEL_DIR={}", machine.path(OFED_TREE));
+    for (kernel, folder, settings) in [(&kernel, "drbd-9", &*with_ofed), (&other, "drbd-9/drbd", "")] {
+        let script = leaving(&machine, &[&kernel.module("drbd")]);
+        Report::of(&mut build(&machine, &script, &["-k", &kernel.release, folder])).only().loads();
+        let expected = format!("-C drbd KDIR={}{settings}", machine.path(&kernel.headers()));
+        assert_eq!(machine.make_arguments().unwrap().join(" "), expected);
+    }
+}

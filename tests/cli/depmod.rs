@@ -1,0 +1,109 @@
+//! Of several files with one name, the one that depmod would choose is the one judged.
+
+use crate::support::*;
+
+fn acme(kernel: &Kernel) -> Ko {
+    kernel.module("acme").export("acme_open", OWN)
+}
+
+#[test]
+fn search_override_and_external_lines_rank_the_copies() {
+    let kernel = Kernel::debian().shipping("drivers", acme(&Kernel::debian()));
+    let cases: [(&[(&str, &str)], &str); 14] = [
+        (&[], "updates"),
+        (&[("/etc/depmod.d/a.conf", "search extra updates built-in")], "extra"),
+        (&[("/etc/depmod.d/a.conf", "search built-in extra updates weak-updates")], "kernel/drivers"),
+        (&[("/etc/depmod.d/a.conf", "search weak-updates")], "weak-updates/acme"),
+        (&[("/etc/depmod.d/a.conf", "# search updates\nsearch absent \\\n extra\nsearch updates")], "extra"),
+        (&[("/etc/depmod.d/b.conf", "search updates"), ("/lib/depmod.d/a.conf", "search extra")], "extra"),
+        (&[("/etc/depmod.d/a.conf", "search updates"), ("/lib/depmod.d/a.conf", "search extra")], "updates"),
+        (&[("/etc/depmod.d/a.conf.old", "search extra")], "updates"),
+        (&[("/etc/depmod.d/a.conf", "override acme * extra")], "extra"),
+        (&[("/etc/depmod.d/a.conf", "override acme * extra\noverride acme 6.1.* weak-updates/acme")], "weak-updates/acme"),
+        (&[("/etc/depmod.d/a.conf", "override acme 5\\.14 extra")], "updates"),
+        (&[("/etc/depmod.d/a.conf", "override acme * weak-updates\noverride ac* * extra")], "updates"),
+        (&[("/etc/depmod.d/a.conf", "external * /opt/acme\nsearch external updates")], "/opt/acme"),
+        (&[("/etc/depmod.d/a.conf", "exclude updates\nsearch updates extra")], "extra"),
+    ];
+    for (files, winner) in cases {
+        let machine = Machine::with(&kernel);
+        for folder in ["updates", "extra", "weak-updates/acme"] {
+            machine.install(&kernel, folder, &acme(&kernel));
+        }
+        machine.write("/opt/acme/acme.ko", acme(&kernel).bytes());
+        files.iter().for_each(|(path, text)| machine.write(path, format!("{text}\n")));
+        let expected = std::path::Path::new(&kernel.folder()).join(winner).join("acme.ko");
+        assert_eq!(machine.check(&["acme"]).only().path.as_deref(), expected.to_str(), "{files:?}");
+    }
+}
+
+#[test]
+fn a_tie_is_reported_and_settled_as_depmod_last_settled_it() {
+    let kernel = Kernel::debian();
+    for folders in [["extra", "misc"], ["misc", "extra"]] {
+        let machine = Machine::with(&kernel);
+        for folder in folders {
+            machine.install(&kernel, folder, &acme(&kernel));
+        }
+        machine.depmod(&kernel);
+        let result = machine.check(&["--strict", "acme"]).exits(1).only();
+        assert_eq!(result.path, Some(format!("{}/{}/acme.ko", kernel.folder(), folders[1])));
+        assert_has(&result.finding("assumed").text(), &["extra/acme.ko", "misc/acme.ko"]);
+    }
+}
+
+#[test]
+fn ofed_in_weak_updates_loses_until_the_printed_override_is_there() {
+    let built_for = Kernel::new(Family::Rhel, "5.14.0-427.13.1.el9_4.x86_64");
+    let kernel = Kernel::new(Family::Rhel, "5.14.0-427.42.1.el9_4.x86_64");
+    let machine = Machine::with(&kernel);
+    machine.install_ofed(&built_for, &Ofed { folder: "extra/mlnx-ofa_kernel", ..Ofed::default() });
+    for module in Ofed::default().modules(&built_for) {
+        let file = format!("mlnx-ofa_kernel/{}.ko", module.name);
+        machine.link(&format!("{}/weak-updates/{file}", kernel.folder()), &format!("{}/extra/{file}", built_for.folder()));
+    }
+    machine.judge(&kernel.rdma_user("user", KERNEL)).loads();
+
+    let commands = machine.judge(&kernel.rdma_user("user", OFED)).refused_for("ofed-missing").fixes[0].commands.clone();
+    let (print, file) = commands.iter().find_map(|command| command.split_once(" >> ")).unwrap();
+    machine.write(file, machine.shell(print).stdout);
+    machine.judge(&kernel.rdma_user("user", OFED)).loads();
+    // The tree of the kernel that it was built for serves this one too.
+    let finding = machine.judge(&kernel.rdma_user("user", KERNEL)).refused_for("ofed-mismatch");
+    assert_has(&finding.make_line(), &[&kbuild_settings(&Ofed::default().tree_for(&built_for))]);
+}
+
+#[test]
+fn a_dangling_weak_update_provides_nothing_and_is_named() {
+    let kernel = Kernel::new(Family::Rhel, "5.14.0-427.42.1.el9_4.x86_64");
+    let machine = Machine::with(&kernel);
+    let link = format!("{}/weak-updates/acme.ko", kernel.folder());
+    machine.link(&link, "/lib/modules/5.14.0-362.el9.x86_64/extra/acme.ko");
+    let finding = machine.judge(&kernel.module("user").uses(&acme(&kernel))).refused_for("missing-symbol");
+    assert_has(&finding.text(), &[&link]);
+    assert_has(&machine.check(&["acme"]).exits(1).only().refused_for("module-missing").text(), &[&link]);
+    machine.scan(&[]).exits(1).only().refused_for("module-missing");
+}
+
+#[test]
+fn a_module_newer_than_the_index_counts_and_depmod_is_asked_for() {
+    let kernel = Kernel::debian();
+    let machine = Machine::with(&kernel);
+    machine.install(&kernel, "extra", &acme(&kernel));
+    let user = kernel.module("user").import("acme_open", OWN);
+    assert_eq!(machine.judge(&user).loads().finding("assumed").commands(), format!("depmod -a {RELEASE}\n"));
+    machine.depmod(&kernel);
+    assert_eq!(machine.judge(&user).loads().findings, []);
+    machine.remove(&format!("{}/extra", kernel.folder()));
+    machine.judge(&user).refused_for("missing-symbol");
+}
+
+#[test]
+fn a_shadowed_file_is_judged_when_given_and_said_to_be_shadowed() {
+    let kernel = Kernel::debian();
+    let machine = Machine::with(&kernel);
+    let shadowed = machine.install(&kernel, "extra", &acme(&kernel));
+    machine.install(&kernel, "updates", &acme(&kernel).import("nowhere", OWN));
+    assert_has(&machine.check(&[&shadowed]).only().loads().finding("assumed").message, &["updates/acme.ko"]);
+    machine.check(&["acme"]).only().refused_for("missing-symbol");
+}

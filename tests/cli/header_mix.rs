@@ -1,0 +1,181 @@
+//! One stack's CRCs over another's structures, by each kind of evidence.
+
+use crate::support::*;
+
+const VERBS: &str = "include/rdma/ib_verbs.h";
+const KERNEL_TREE: &str = "/usr/src/linux-headers-6.1.0-47-common";
+
+/// The compiled consumer, built with the headers of `headers` and the CRCs of `crcs`.
+fn compiled(evidence: &str, headers: &str, crcs: &str) -> Vec<u8> {
+    let pairs = exports_of("ib_core", OFED).into_iter().zip(exports_of("ib_core", crcs));
+    let module = fixture(&format!("evidence/{evidence}/user-{headers}.ko"));
+    pairs.fold(module, |module, (old, new)| bytes::replaced(&module, old.crc.to_le_bytes(), new.crc.to_le_bytes()))
+}
+
+/// A machine on which the `ib_core` of `stack` loads, with types if the evidence is types. OFED's tree is there.
+fn running_on(stack: &str, evidence: &str) -> Machine {
+    let kernel = match evidence {
+        "warnings-arm64" => Kernel::new(Family::Debian, "6.1.0-47-arm64").arch(Arch::Arm64),
+        _ => Kernel::debian(),
+    };
+    let tree = if kernel.arch == Arch::Arm64 { Some("/usr/src/ofa_kernel/aarch64/$K") } else { Ofed::default().tree };
+    let (machine, ofed) = (Machine::with(&kernel), Ofed { tree, ..Ofed::default() });
+    machine.install_ofed_tree(&kernel, &ofed);
+    if stack == OFED {
+        machine.install_ofed(&kernel, &ofed);
+    }
+    if ["btf", "dwarf"].contains(&evidence) {
+        let folder = if stack == OFED { ofed.folder } else { "kernel/drivers/infiniband/core" };
+        let core = fixture(&format!("evidence/{evidence}/ib_core-{stack}.ko"));
+        machine.write(&format!("{}/{folder}/ib_core.ko", kernel.folder()), core);
+        machine.write(&format!("{}/vmlinux", kernel.headers()), fixture("images/vmlinux"));
+    }
+    machine.depmod(&kernel);
+    machine
+}
+
+/// A module's compile record, as Kbuild leaves it.
+fn write_cmd_file(machine: &Machine, tree: &str) {
+    machine.file(".user.o.cmd", format!("cmd_user.o := gcc -c user.c\n\ndeps_user.o := \\\n  {tree}/{VERBS} \\\n\n"));
+}
+
+#[track_caller]
+fn assert_cleared(result: &Judged) {
+    assert_eq!(result.loads().codes("warning"), [""; 0], "{result:#?}");
+}
+
+#[test]
+fn each_kind_of_evidence_accuses_a_mix_in_both_directions_and_clears_a_true_build() {
+    for evidence in ["warnings", "warnings-arm64", "btf", "dwarf"] {
+        for (stack, other) in [(OFED, KERNEL), (KERNEL, OFED)] {
+            let machine = running_on(stack, evidence);
+            let check = |headers| machine.check(&[&machine.file("user.ko.xz", compiled(evidence, headers, stack))]);
+            assert_cleared(&check(stack).only());
+            let finding = check(other).exits(1).only().defective_for("header-mix");
+            assert_eq!(finding.make_line().contains("NOSTDINC_FLAGS"), stack == OFED);
+            let proof = match (evidence, stack) {
+                ("btf" | "dwarf", OFED) => "struct ib_device_attr is 304 bytes here and 368 in the ib_core that will load",
+                ("btf" | "dwarf", _) => "struct ib_device_attr is 368 bytes here and 304 in the ib_core that will load",
+                (_, OFED) => "include/rdma/ib_verbs.h:20",
+                _ => "include/rdma/ib_verbs.h:22",
+            };
+            assert_has(&finding.text(), &[proof]);
+        }
+    }
+}
+
+#[test]
+fn paths_decide_where_only_the_module_has_types_or_only_its_build_folder_is_left() {
+    for (stack, other) in [(OFED, KERNEL), (KERNEL, OFED)] {
+        let machine = running_on(stack, "warnings");
+        let check = |headers| machine.check(&[&machine.file("user.ko", compiled("dwarf", headers, stack))]).only();
+        assert_cleared(&check(stack));
+        assert_has(&check(other).defective_for("header-mix").text(), &["debug information", VERBS]);
+
+        let tree = |stack| if stack == OFED { OFED_TREE } else { KERNEL_TREE };
+        let module = Kernel::debian().rdma_user("user", stack);
+        write_cmd_file(&machine, tree(stack));
+        assert_cleared(&machine.judge(&module));
+        write_cmd_file(&machine, tree(other));
+        assert_has(&machine.judge(&module).defective_for("header-mix").text(), &[".cmd", tree(other)]);
+    }
+}
+
+#[test]
+fn a_later_builds_cmd_file_does_not_overrule_the_module() {
+    let machine = running_on(OFED, "warnings");
+    write_cmd_file(&machine, KERNEL_TREE);
+    assert_cleared(&machine.check(&[&machine.file("user.ko", compiled("warnings", OFED, OFED))]).only());
+    write_cmd_file(&machine, OFED_TREE);
+    machine.check(&[&machine.file("user.ko", compiled("warnings", KERNEL, OFED))]).only().defective_for("header-mix");
+}
+
+#[test]
+fn a_module_built_under_other_paths_is_judged_by_its_lines() {
+    let (machine, kernel) = Machine::with_ofed();
+    let built = |lines: &[u16]| kernel.rdma_user("user", OFED).warns_at(&format!("/srv/ci/stack/{VERBS}"), lines);
+    assert_cleared(&machine.judge(&built(&Ofed::WARNINGS)));
+    machine.judge(&built(&Ofed::KERNEL_WARNINGS)).defective_for("header-mix");
+}
+
+#[test]
+fn the_headers_of_another_ofed_release_are_a_mix() {
+    let (machine, kernel) = Machine::with_ofed();
+    let tree = "/usr/src/ofa_kernel/default";
+    machine.install_ofed_tree(&kernel, &Ofed { origin: "older", tree: Some(tree), ..Ofed::default() });
+    machine.write(&format!("{tree}/{VERBS}"), "\n\nWARN_ONCE(status, \"older\");\n");
+    let module = kernel.rdma_user("user", OFED).warns_at(&format!("{tree}/{VERBS}"), &[3]);
+    assert_has(&machine.judge(&module).defective_for("header-mix").message, &[tree]);
+}
+
+#[test]
+fn no_evidence_or_a_match_with_neither_side_only_warns() {
+    let (machine, kernel) = Machine::with_ofed();
+    let silent = kernel.rdma_user("user", OFED);
+    for module in [silent.clone().warns_at(VERBS, &[3462]), silent] {
+        let finding = machine.judge(&module).loads().finding("evidence-missing");
+        assert_eq!(finding.severity, "warning");
+        assert_has(&finding.text(), &["headers", ".cmd", "modcheck build"]);
+        machine.check(&["--strict", "user.ko"]).exits(1);
+    }
+}
+
+#[test]
+fn ofeds_own_modules_and_the_kernels_are_never_accused() {
+    let kernel = Kernel::debian();
+    let odd_lines = |module: Ko, lines: [u16; 2]| module.warns_at(VERBS, &lines);
+    let kernel = kernel.clone().shipping("net", odd_lines(kernel.rdma_user("smc", KERNEL), Ofed::WARNINGS));
+    let machine = Machine::with(&kernel);
+    machine.install_ofed_tree(&kernel, &Ofed::default());
+    assert_cleared(&machine.check(&["smc"]).only());
+
+    machine.install_ofed(&kernel, &Ofed::default());
+    machine.install_all(&kernel, &[&odd_lines(kernel.rdma_user("mlx5_ib", OFED), Ofed::KERNEL_WARNINGS)]);
+    machine.check(&["mlx5_ib", "rdma_cm"]).results.iter().for_each(assert_cleared);
+}
+
+#[test]
+fn without_symbol_versions_the_plain_build_is_the_mix() {
+    let kernel = Kernel::new(Family::Debian, "6.18.5+deb14-amd64").disable("MODVERSIONS");
+    let machine = Machine::with(&kernel);
+    machine.install_ofed(&kernel, &Ofed::default());
+    let (user, tree) = (kernel.rdma_user("user", KERNEL), Ofed::default().tree_for(&kernel));
+    let finding = machine.judge(&user.clone().warns_at(VERBS, &Ofed::KERNEL_WARNINGS)).defective_for("header-mix");
+    assert_has(&finding.make_line(), &[&kbuild_settings(&tree)]);
+    assert_cleared(&machine.judge(&user.warns_at(&format!("{tree}/{VERBS}"), &Ofed::WARNINGS)));
+    machine.check(&["rpcrdma"]).only().defective_for("ofed-addon-missing");
+}
+
+#[test]
+fn a_refusal_that_no_rebuild_mends_does_not_hide_a_mix() {
+    let (machine, kernel) = Machine::with_ofed();
+    machine.boot(&kernel, "module_blacklist=user");
+    let result = machine.judge(&kernel.rdma_user("user", OFED).warns_at(VERBS, &Ofed::KERNEL_WARNINGS));
+    assert_eq!(result.is("refused").codes("error"), ["blacklisted", "header-mix"]);
+}
+
+#[test]
+fn verbose_explains_an_ordinary_mismatch_by_its_structures() {
+    let machine = running_on(OFED, "btf");
+    let module = machine.file("user.ko", compiled("btf", KERNEL, KERNEL));
+    assert_lacks(&machine.run(&[&module]).exits(1).stdout, &["struct ib_device_attr"]);
+    assert_has(&machine.run(&["-v", &module]).stdout, &["ofed-mismatch", "ib_device_attr is 304 bytes here and 368"]);
+}
+
+#[test]
+fn any_provider_that_replaces_headers_needs_only_a_record() {
+    let kernel = Kernel::debian();
+    let core = |origin| kernel.module("cfg80211").export("wiphy_new", origin);
+    let machine = Machine::with(&kernel.clone().shipping("net", core(KERNEL)));
+    machine.install_all(&kernel, &[&core(OWN)]);
+    machine.write(&format!("{KERNEL_TREE}/include/net/cfg80211.h"), "WARN_ONCE(a, \"b\");\n");
+    machine.write("/opt/wifi/include/net/cfg80211.h", "\nWARN_ONCE(a, \"b\");\n");
+    machine.write("/opt/wifi/Module.symvers", core(OWN).exports[0].row("cfg80211"));
+    let record = "[provider]\ntitle = 'Acme Wi-Fi'\nsource = 'a test'\ncore = 'cfg80211'\nmodules = ['cfg80211']\n\
+        devel = { trees = ['/opt/wifi'], include = ['include'], replaced_headers = ['include/net'] }\n";
+    machine.write("/etc/modcheck/wifi.toml", record);
+    let user = kernel.module("user").uses(&core(OWN));
+    assert_cleared(&machine.judge(&user.clone().warns_at("/opt/wifi/include/net/cfg80211.h", &[2])));
+    let finding = machine.judge(&user.warns_at("include/net/cfg80211.h", &[1])).defective_for("header-mix");
+    assert_has(&finding.text(), &["Acme Wi-Fi", "NOSTDINC_FLAGS+=-I/opt/wifi/include"]);
+}

@@ -1,0 +1,119 @@
+//! `scan --in-use`: is it safe to reboot into this kernel?
+
+use crate::support::*;
+
+const NEXT: &str = "6.1.0-50-amd64";
+
+fn plug_in(machine: &Machine, device: &str) {
+    let alias = format!("pci:v000015B3d0000{device}sv000015B3sd00000001bc02sc07i00\n");
+    machine.write(&format!("/sys/bus/pci/devices/0000:{device}/modalias"), alias);
+}
+
+/// A healthy OFED host, with dummies and refused modules that it does not use.
+fn healthy() -> (Machine, Kernel) {
+    let (machine, kernel) = Machine::with_ofed();
+    machine.install_all(&kernel, &[&Ofed::default().dummy(&kernel, "ib_isert")]);
+    machine.boot(&kernel, "");
+    Ofed::default().modules(&kernel).iter().for_each(|module| machine.load(module, &[]));
+    (machine, kernel)
+}
+
+#[test]
+fn a_healthy_ofed_host_passes_until_it_asks_for_what_is_broken() {
+    let (machine, _) = healthy();
+    let report = machine.scan(&["--in-use", "--strict"]);
+    assert_eq!(report.exits(0).names(), ["ib_core", "mlx5_core", "mlx_compat", "rdma_cm"]);
+
+    machine.write("/etc/modules-load.d/storage.conf", "# NFS\nrpcrdma\n\n; gone\next4\n");
+    machine.write("/etc/modules", "ib-isert debug=1\nacme\n");
+    let report = machine.scan(&["--in-use"]);
+    report.exits(1).module("rpcrdma").refused_for("ofed-addon-missing");
+    report.module("ib_isert").defective_for("dummy-module");
+    assert_has(&report.module("acme").refused_for("module-missing").text(), &["/etc/modules"]);
+    assert_eq!(report.results.len(), 7);
+}
+
+#[test]
+fn the_driver_of_a_device_is_in_use_unless_it_is_blacklisted() {
+    let (machine, kernel) = healthy();
+    machine.install_all(&kernel, &[&kernel.rdma_user("adapter", KERNEL).tag("alias", "pci:v000015B3d0000ABCD*")]);
+    machine.scan(&["--in-use"]).exits(0);
+    plug_in(&machine, "ABCD");
+    machine.scan(&["--in-use"]).exits(1).module("adapter").refused_for("ofed-mismatch");
+    machine.write("/etc/modprobe.d/local.conf", "blacklist adapter\n");
+    machine.scan(&["--in-use"]).exits(0);
+}
+
+#[test]
+fn an_install_line_hides_a_devices_driver_only_if_it_bans_it() {
+    let (machine, kernel) = healthy();
+    machine.install_all(&kernel, &[&kernel.rdma_user("adapter", KERNEL).tag("alias", "pci:v000015B3d0000ABCD*")]);
+    plug_in(&machine, "ABCD");
+    for (command, status) in [("/bin/false", 0), ("modprobe --ignore-install adapter && setup-adapter", 1)] {
+        machine.write("/etc/modprobe.d/local.conf", format!("install adapter {command}\n"));
+        machine.scan(&["--in-use"]).exits(status);
+    }
+}
+
+#[test]
+fn ofed_from_5_1_has_no_driver_for_connectx_3_or_connect_ib() {
+    for (version, device, lost) in [
+        ("5.1-0.6.6", "1003", Some("ConnectX-3")),
+        ("23.10-3.2.2", "1011", Some("Connect-IB")),
+        ("4.9-7.1.0", "1003", None),
+        ("23.10-3.2.2", "1017", None),
+    ] {
+        let kernel = Kernel::debian();
+        let machine = Machine::with(&kernel);
+        machine.install_ofed(&kernel, &Ofed { version: Some(version), ..Ofed::default() });
+        plug_in(&machine, device);
+        let run = machine.run(&["scan", "--in-use"]);
+        assert_has(&run.exits(lost.is_some().into()).stdout, &Vec::from_iter(lost));
+    }
+}
+
+#[test]
+fn a_dkms_package_that_never_built_for_the_new_kernel_is_missing() {
+    let kernel = Kernel::debian();
+    let (machine, next) = (Machine::with(&kernel), kernel.successor(NEXT));
+    machine.install_kernel(&next);
+    machine.boot(&kernel, "");
+    let modules = |kernel: &Kernel| ["drbd", "drbd_transport_tcp"].map(|name| kernel.module(name));
+    machine.dkms_add("drbd", "9.2.3", &["drbd", "drbd_transport_tcp"], "");
+    machine.dkms_install(&kernel, "drbd", "9.2.3", &modules(&kernel).each_ref());
+    modules(&kernel).iter().for_each(|module| machine.load(module, &[]));
+    machine.scan(&["--in-use"]).exits(0);
+
+    let report = machine.scan(&["--in-use", "-k", NEXT]);
+    let finding = report.exits(1).module("drbd_transport_tcp").refused_for("module-missing");
+    assert_eq!(finding.commands(), format!("dkms install drbd/9.2.3 -k {NEXT}\n"));
+    // The kernel's own DRBD 8.4 would load in its place.
+    assert_eq!(report.module("drbd").defective_for("module-missing").fixes, finding.fixes);
+    assert_eq!(machine.run(&["scan", "--in-use", "-k", NEXT]).stdout.matches("error[").count(), 1);
+
+    machine.dkms_install(&next, "drbd", "9.2.3", &modules(&next).each_ref());
+    machine.scan(&["--in-use", "-k", "all"]).exits(0);
+}
+
+#[test]
+fn a_new_kernel_without_ofed_is_one_failure() {
+    let (machine, kernel) = healthy();
+    machine.install_kernel(&kernel.successor(NEXT));
+    let run = machine.run(&["scan", "--in-use", "-k", NEXT]);
+    assert_has(&run.exits(1).stdout, &["module-missing", "MLNX_OFED is not installed", "4 modules"]);
+    assert_eq!(run.stdout.matches("error[").count(), 1);
+}
+
+#[test]
+fn a_module_that_the_new_kernel_drops_matters_only_if_a_device_is_left_without_a_driver() {
+    let plain = Kernel::debian();
+    let (helper, driver) = (plain.module("helper"), plain.module("adapter").tag("alias", "pci:v000015B3d0000ABCD*"));
+    let kernel = plain.clone().shipping("lib", helper).shipping("drivers", driver);
+    let machine = Machine::with(&kernel);
+    machine.install_kernel(&plain.successor(NEXT));
+    machine.boot(&kernel, "");
+    ["helper", "adapter"].iter().for_each(|name| machine.load(&kernel.own_module(name), &[]));
+    machine.scan(&["--in-use", "-k", NEXT]).exits(0);
+    plug_in(&machine, "ABCD");
+    assert_eq!(machine.scan(&["--in-use", "-k", NEXT]).exits(1).with_verdict("refused"), ["adapter"]);
+}

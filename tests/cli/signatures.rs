@@ -1,0 +1,137 @@
+//! Whether a kernel insists on signatures, and which keys it trusts.
+
+use crate::support::*;
+
+const SECURE_BOOT: &str = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c";
+const MOKS: &str = "/sys/firmware/efi/mok-variables/MokListRT";
+const REJECTED: &str = "Loading of unsigned module is rejected";
+const LOCKED_DOWN: &str = "Lockdown: insmod: unsigned module loading is restricted; see man kernel_lockdown.7";
+
+fn signing(kernel: Kernel) -> Kernel {
+    kernel.enable("MODULE_SIG").enable("SECURITY_LOCKDOWN_LSM")
+}
+
+/// A running machine, with a module for each key in the work folder.
+fn booted(kernel: &Kernel, command_line: &str) -> Machine {
+    let machine = Machine::with(kernel);
+    machine.install_image(kernel);
+    machine.boot(kernel, command_line);
+    for file in ["built-in.ko", "rsa.ko", "rsa.der", "ecdsa.ko", "ecdsa.der"] {
+        machine.file(file, fixture(&format!("signed/{file}")));
+    }
+    machine
+}
+
+fn under_secure_boot(kernel: &Kernel) -> Machine {
+    let machine = booted(kernel, "");
+    machine.write(SECURE_BOOT, [6, 0, 0, 0, 1]);
+    machine
+}
+
+#[test]
+fn each_source_of_enforcement_refuses_an_unsigned_module() {
+    let debian = signing(Kernel::debian());
+    let upstream = signing(Kernel::new(Family::Upstream, "6.6.0"));
+    let (enforce, lockdown) = ("/sys/module/module/parameters/sig_enforce", "/sys/kernel/security/lockdown");
+    for (kernel, command_line, file, line) in [
+        (&debian, "", None, None),
+        (&debian, "module.sig_enforce=0", Some((enforce, "N\n")), None),
+        (&debian, "", Some((lockdown, "[none] integrity confidentiality\n")), None),
+        (&debian, "", Some((SECURE_BOOT, "\x06\0\0\0\0")), None),
+        (&upstream, "", Some((SECURE_BOOT, "\x06\0\0\0\x01")), None),
+        (&Kernel::debian(), "module.sig_enforce=1", None, None),
+        (&debian.clone().enable("MODULE_SIG_FORCE"), "", None, Some(REJECTED)),
+        (&debian, "module.sig_enforce=1", None, Some(REJECTED)),
+        (&debian, "", Some((enforce, "Y\n")), Some(REJECTED)),
+        (&upstream.clone().enable("IMA_ARCH_POLICY"), "", Some((SECURE_BOOT, "\x06\0\0\0\x01")), Some(REJECTED)),
+        (&debian, "lockdown=integrity", None, Some(LOCKED_DOWN)),
+        (&debian, "", Some((lockdown, "none [integrity] confidentiality\n")), Some(LOCKED_DOWN)),
+        (&debian, "", Some((SECURE_BOOT, "\x06\0\0\0\x01")), Some(LOCKED_DOWN)),
+    ] {
+        let machine = booted(kernel, command_line);
+        file.inspect(|(path, text)| machine.write(path, text));
+        let result = machine.judge(&kernel.module("user"));
+        assert_eq!(result.kernel_log, Vec::from_iter(line), "{command_line} {file:?}");
+        assert_eq!(result.codes("error"), Vec::from_iter(line.map(|_| "signature")));
+    }
+}
+
+#[test]
+fn rhel_7_refuses_in_silence_under_secure_boot() {
+    let kernel = signing(Kernel::new(Family::Rhel, "3.10.0-1160.el7.x86_64"));
+    under_secure_boot(&kernel).judge(&kernel.module("user")).logs(&[]).refused_for("signature");
+}
+
+#[test]
+fn the_images_key_and_given_certificates_are_trusted() {
+    let machine = booted(&signing(Kernel::debian()), "module.sig_enforce=1");
+    assert_eq!(machine.check(&["built-in.ko"]).only().loads().unchecked, [""; 0]);
+    for (module, own, other) in [("rsa.ko", "rsa.der", "ecdsa.der"), ("ecdsa.ko", "ecdsa.der", "rsa.der")] {
+        let result = machine.check(&["--cert", other, module]).only();
+        result.logs(&["Loading of module with unavailable key is rejected"]);
+        assert_has(&result.refused_for("signature").text(), &["modcheck stand-in", "--cert"]);
+        machine.check(&["--cert", other, "--cert", own, module]).only().loads();
+    }
+}
+
+#[test]
+fn an_enrolled_key_counts_only_under_secure_boot_and_where_the_kernel_trusts_it() {
+    let debian = signing(Kernel::debian());
+    let upstream = signing(Kernel::new(Family::Upstream, "6.6.0")).enable("IMA_ARCH_POLICY");
+    for (machine, verdict) in [
+        (under_secure_boot(&debian), "loads"),
+        (booted(&debian, "module.sig_enforce=1"), "refused"),
+        (under_secure_boot(&upstream), "refused"),
+    ] {
+        machine.write(MOKS, bytes::signature_list(&fixture("signed/rsa.der")));
+        machine.check(&["rsa.ko"]).only().is(verdict);
+        machine.check(&["ecdsa.ko"]).only().refused_for("signature");
+    }
+}
+
+#[test]
+fn the_fix_enrols_the_key_that_signed_it_or_signs_inside_the_compression() {
+    let kernel = signing(Kernel::debian());
+    let machine = under_secure_boot(&kernel);
+    machine.write("/var/lib/dkms/mok.pub", fixture("signed/rsa.der"));
+    let finding = machine.check(&["rsa.ko"]).only().refused_for("signature");
+    assert_eq!(finding.fixes[0].commands, ["mokutil --import /var/lib/dkms/mok.pub"]);
+
+    machine.install_as(&kernel, "updates/user.ko.xz", &kernel.module("user"));
+    let file = format!("{}/updates/user.ko", kernel.folder());
+    let expected = [
+        format!("xz -d {file}.xz"),
+        format!("{}/build/scripts/sign-file sha256 /var/lib/dkms/mok.key /var/lib/dkms/mok.pub {file}", kernel.folder()),
+        format!("depmod -a {RELEASE}"),
+        "mokutil --import /var/lib/dkms/mok.pub".to_owned(),
+    ];
+    assert_eq!(machine.check(&["user"]).only().refused_for("signature").fixes[0].commands, expected);
+
+    // A key that is trusted already needs no enrolling, and no reboot.
+    machine.write(MOKS, bytes::signature_list(&fixture("signed/rsa.der")));
+    assert_eq!(machine.check(&["user"]).only().refused_for("signature").fixes[0].commands, expected[..3]);
+}
+
+#[test]
+fn keys_that_cannot_be_read_give_unknown() {
+    let machine = under_secure_boot(&signing(Kernel::debian()));
+    machine.write(MOKS, bytes::signature_list(&fixture("signed/rsa.der")));
+    for (file, module) in [(MOKS.to_owned(), "rsa.ko"), (format!("/boot/vmlinuz-{RELEASE}"), "built-in.ko")] {
+        machine.check(&[module]).only().loads();
+        make_unreadable(&machine.path(&file));
+        assert_has(&machine.check(&[module]).exits(3).only().finding("evidence-missing").text(), &[&file, "--cert"]);
+    }
+    machine.check(&["--cert", "rsa.der", "rsa.ko"]).only().loads();
+}
+
+#[test]
+fn a_change_after_signing_is_found_under_enforcement_or_on_request() {
+    let kernel = signing(Kernel::debian());
+    let machine = booted(&kernel, "");
+    machine.file("changed.ko", bytes::replaced(&fixture("signed/built-in.ko"), "retpoline=Y", "retpoline=N"));
+    assert_eq!(machine.check(&["changed.ko"]).only().loads().unchecked, ["signature"]);
+    machine.check(&["--verify-signatures", "changed.ko"]).only().refused_for("signature");
+    machine.check(&["--verify-signatures", "rsa.ko"]).only().loads();
+    machine.boot(&kernel, "module.sig_enforce");
+    machine.check(&["changed.ko"]).only().logs(&[]).refused_for("signature");
+}

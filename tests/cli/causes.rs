@@ -157,7 +157,10 @@ fn a_missing_symbol_names_the_module_that_is_not_installed() {
     let machine = Machine::with(&kernel);
     let user = kernel.module("user").uses(&kernel.module("acme").export("acme_open", OWN));
     let result = machine.judge(&user);
-    assert_has(&result.logs(&["user: Unknown symbol acme_open (err -2)"]).refused_for("missing-symbol").message, &["acme"]);
+    assert_has(
+        &result.logs(&["user: Unknown symbol acme_open (err -2)"]).refused_for("missing-symbol").message,
+        &["acme"],
+    );
 
     machine.dkms_add("acme-drivers", "1.0", &["acme"], "");
     let commands = machine.judge(&user).refused_for("missing-symbol").commands();

@@ -19,7 +19,10 @@ fn search_override_and_external_lines_rank_the_copies() {
         (&[("/etc/depmod.d/a.conf", "search updates"), ("/lib/depmod.d/a.conf", "search extra")], "updates"),
         (&[("/etc/depmod.d/a.conf.old", "search extra")], "updates"),
         (&[("/etc/depmod.d/a.conf", "override acme * extra")], "extra"),
-        (&[("/etc/depmod.d/a.conf", "override acme * extra\noverride acme 6.1.* weak-updates/acme")], "weak-updates/acme"),
+        (
+            &[("/etc/depmod.d/a.conf", "override acme * extra\noverride acme 6.1.* weak-updates/acme")],
+            "weak-updates/acme",
+        ),
         (&[("/etc/depmod.d/a.conf", "override acme 5\\.14 extra")], "updates"),
         (&[("/etc/depmod.d/a.conf", "override acme * weak-updates\noverride ac* * extra")], "updates"),
         (&[("/etc/depmod.d/a.conf", "external * /opt/acme\nsearch external updates")], "/opt/acme"),
@@ -60,7 +63,8 @@ fn ofed_in_weak_updates_loses_until_the_printed_override_is_there() {
     machine.install_ofed(&built_for, &Ofed { folder: "extra/mlnx-ofa_kernel", ..Ofed::default() });
     for module in Ofed::default().modules(&built_for) {
         let file = format!("mlnx-ofa_kernel/{}.ko", module.name);
-        machine.link(&format!("{}/weak-updates/{file}", kernel.folder()), &format!("{}/extra/{file}", built_for.folder()));
+        machine
+            .link(&format!("{}/weak-updates/{file}", kernel.folder()), &format!("{}/extra/{file}", built_for.folder()));
     }
     machine.judge(&kernel.rdma_user("user", KERNEL)).loads();
 

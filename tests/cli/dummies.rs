@@ -26,7 +26,9 @@ fn xprtrdma_and_svcrdma_are_as_good_as_rpcrdma() {
     let names = ["xprtrdma", "svcrdma"];
     machine.install_all(&kernel, &names.map(|name| ofed.dummy(&kernel, name)).each_ref());
     let real = kernel.rdma_user("rpcrdma", OFED).uses(&ofed.compat(&kernel));
-    for (rpcrdma, verdict) in [(None, "defective"), (Some(ofed.dummy(&kernel, "rpcrdma")), "defective"), (Some(real), "loads")] {
+    for (rpcrdma, verdict) in
+        [(None, "defective"), (Some(ofed.dummy(&kernel, "rpcrdma")), "defective"), (Some(real), "loads")]
+    {
         machine.install_all(&kernel, &Vec::from_iter(&rpcrdma));
         assert_eq!(machine.check(&names).with_verdict(verdict), ["svcrdma", "xprtrdma"]);
     }

@@ -54,7 +54,9 @@ fn each_kind_of_evidence_accuses_a_mix_in_both_directions_and_clears_a_true_buil
             let finding = check(other).exits(1).only().defective_for("header-mix");
             assert_eq!(finding.make_line().contains("NOSTDINC_FLAGS"), stack == OFED);
             let proof = match (evidence, stack) {
-                ("btf" | "dwarf", OFED) => "struct ib_device_attr is 304 bytes here and 368 in the ib_core that will load",
+                ("btf" | "dwarf", OFED) => {
+                    "struct ib_device_attr is 304 bytes here and 368 in the ib_core that will load"
+                }
                 ("btf" | "dwarf", _) => "struct ib_device_attr is 368 bytes here and 304 in the ib_core that will load",
                 (_, OFED) => "include/rdma/ib_verbs.h:20",
                 _ => "include/rdma/ib_verbs.h:22",

@@ -44,7 +44,9 @@ fn a_module_with_no_table_of_versions_loads_only_by_force() {
 
 #[test]
 fn old_kernels_log_a_missing_symbol_as_error_0() {
-    for (family, release, errno) in [(Family::Rhel, RHEL_7, 0), (Family::Rhel, RHEL_8, 0), (Family::Upstream, "4.19.0", -2)] {
+    for (family, release, errno) in
+        [(Family::Rhel, RHEL_7, 0), (Family::Rhel, RHEL_8, 0), (Family::Upstream, "4.19.0", -2)]
+    {
         let result = judge(&Kernel::new(family, release), |ko| ko.import("nowhere", OWN));
         result.logs(&[&format!("user: Unknown symbol nowhere (err {errno})")]).refused_for("missing-symbol");
     }
@@ -56,7 +58,9 @@ fn rhel_7_tests_the_layout_before_the_blacklist_and_logs_no_ban() {
     let machine = Machine::with(&kernel);
     machine.boot(&kernel, "module_blacklist=user");
     machine.judge(&kernel.module("user")).logs(&[]).refused_for("blacklisted");
-    machine.judge(&kernel.successor(RHEL_7).module("user")).logs(&["user: disagrees about version of symbol module_layout"]);
+    machine
+        .judge(&kernel.successor(RHEL_7).module("user"))
+        .logs(&["user: disagrees about version of symbol module_layout"]);
 }
 
 #[test]

@@ -1,18 +1,23 @@
 //! Black-box tests: each runs the binary on a miniature root. They form one crate so that it links once.
+//!
+//! Those that need more than Rust are marked `ignore`, and `cargo test -- --include-ignored` runs them too.
 
-#[allow(dead_code, unused_imports)]
 mod support;
 
 mod bad_input;
 mod build;
 mod causes;
+mod cluster;
 mod depmod;
+mod diff;
 mod discovery;
 mod dummies;
 mod example;
 mod explain;
 mod fixes;
 mod fixtures;
+mod for_ci;
+mod gate;
 mod header_mix;
 mod in_use;
 mod loader_rules;
@@ -21,12 +26,14 @@ mod no_headers;
 mod odd_files;
 mod odd_text;
 mod options;
+mod packages;
 mod records;
 mod replay;
 mod saved_forms;
 mod scan;
 mod sets;
 mod signatures;
+mod snapshots;
 mod stale_copies;
 mod table_formats;
 mod terminal;

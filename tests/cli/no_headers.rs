@@ -20,7 +20,13 @@ fn each_kind_of_image_stands_in_for_the_table() {
         machine.write(&format!("/boot/vmlinuz-{}", kernel.release), bytes);
         let user = kernel.rdma_user("user", KERNEL);
         machine.judge(&user.clone().import("init_task", KERNEL).import("call_rcu", KERNEL)).loads();
-        let result = machine.judge(&user.tag("license", "Proprietary").import("call_rcu", KERNEL).import("init_task", "older").import("nowhere", OWN));
+        let result = machine.judge(
+            &user
+                .tag("license", "Proprietary")
+                .import("call_rcu", KERNEL)
+                .import("init_task", "older")
+                .import("nowhere", OWN),
+        );
         assert_eq!(result.codes("error"), ["gpl-only", "missing-symbol", "wrong-kernel"]);
     }
 }
@@ -47,7 +53,10 @@ fn with_an_unreadable_image_only_what_no_module_of_the_kernel_imports_is_unknown
     // An import says nothing of the export's licence.
     machine.judge(&user.clone().tag("license", "Proprietary")).is("unknown");
 
-    let finding = machine.judge(&user.import("kfree", KERNEL).import("init_task", KERNEL)).is("unknown").finding("evidence-missing");
+    let finding = machine
+        .judge(&user.import("kfree", KERNEL).import("init_task", KERNEL))
+        .is("unknown")
+        .finding("evidence-missing");
     assert_eq!(finding.symbol_names(), ["init_task"]);
     assert_has(&finding.text(), &["/boot/vmlinuz", "Permission denied", "as root", "linux-headers", "--symvers"]);
 }

@@ -16,7 +16,11 @@ fn run_capped(machine: &Machine, arguments: &[&str]) -> Run {
     let mut command = machine.command(arguments);
     let limit = libc::rlimit { rlim_cur: MEMORY_CAP, rlim_max: MEMORY_CAP };
     // SAFETY: setrlimit is safe between fork and exec.
-    unsafe { command.pre_exec(move || (libc::setrlimit(libc::RLIMIT_DATA, &limit) == 0).then_some(()).ok_or_else(std::io::Error::last_os_error)) };
+    unsafe {
+        command.pre_exec(move || {
+            (libc::setrlimit(libc::RLIMIT_DATA, &limit) == 0).then_some(()).ok_or_else(std::io::Error::last_os_error)
+        })
+    };
     Run::of(command.env("RAYON_NUM_THREADS", "2"))
 }
 
@@ -37,7 +41,8 @@ fn assert_refused_everywhere(make: impl Fn(&str), reason: &str) {
     fs::create_dir(machine.work("db")).unwrap();
     ["db/odd.ko", "db/odd.toml"].iter().for_each(|file| make(&machine.work(file)));
     for arguments in USES {
-        let arguments: Vec<&str> = arguments.iter().map(|word| if *word == "FILE" { "db/odd.ko" } else { word }).collect();
+        let arguments: Vec<&str> =
+            arguments.iter().map(|word| if *word == "FILE" { "db/odd.ko" } else { word }).collect();
         run_capped(&machine, &arguments).cannot_run(&["db/odd.", reason]);
     }
 }
@@ -71,7 +76,10 @@ fn a_small_file_that_decodes_beyond_the_limit_is_refused_within_the_cap() {
     let kernel = Kernel::debian();
     let machine = Machine::with(&kernel);
     for suffix in ["xz", "zst"] {
-        let streams = [bytes::compressed(suffix, &kernel.module("huge").bytes()), bytes::compressed(suffix, &vec![0; 8 << 20]).repeat(300)];
+        let streams = [
+            bytes::compressed(suffix, &kernel.module("huge").bytes()),
+            bytes::compressed(suffix, &vec![0; 8 << 20]).repeat(300),
+        ];
         let file = machine.work(&format!("huge.ko.{suffix}"));
         fs::write(&file, streams.concat()).unwrap();
         run_capped(&machine, &[&file]).cannot_run(&["huge.ko", "limit"]);
@@ -123,7 +131,9 @@ fn a_fifo_or_a_loop_in_place_of_any_file_of_the_machine_blocks_nothing() {
 fn links_between_folders_end() {
     let (machine, kernel) = Machine::with_ofed();
     let expected = machine.scan(&["--all"]).results;
-    for (link, target) in [("updates/up", ".."), ("updates/here", "."), ("a/next", "../b"), ("b/next", "../a"), ("top", "/")] {
+    for (link, target) in
+        [("updates/up", ".."), ("updates/here", "."), ("a/next", "../b"), ("b/next", "../a"), ("top", "/")]
+    {
         machine.link(&format!("{}/{link}", kernel.folder()), target);
     }
     assert_eq!(machine.scan(&["--all"]).results, expected);
@@ -177,7 +187,8 @@ fn names_that_are_not_utf_8_are_read_and_shown() {
     let kernel = Kernel::debian();
     let machine = Machine::with(&kernel);
     let (odd, provider) = (OsStr::from_bytes(b"caf\xe9"), kernel.module("provider").export("open", OWN));
-    let (given, installed) = (Path::new(&machine.work("")).join(odd), Path::new(&machine.path(&kernel.folder())).join(odd));
+    let (given, installed) =
+        (Path::new(&machine.work("")).join(odd), Path::new(&machine.path(&kernel.folder())).join(odd));
     for folder in [&given, &installed] {
         fs::create_dir(folder).unwrap();
         fs::write(folder.join(odd).with_extension("ko"), kernel.module("user").uses(&provider).bytes()).unwrap();

@@ -44,7 +44,9 @@ fn no_report_passes_them_to_the_terminal() {
     for text in TEXTS {
         let (machine, inputs) = failing_with(text);
         let (file, folder, absent) = (&*inputs[0], format!("./{text}"), format!("{text}-absent.ko"));
-        for arguments in [&["-v", file, text, &absent][..], &["scan", "-v"], &["-k", text, file], &["build", "-n", &folder]] {
+        for arguments in
+            [&["-v", file, text, &absent][..], &["scan", "-v"], &["-k", text, file], &["build", "-n", &folder]]
+        {
             for format in ["text", "json"] {
                 assert_inert(&machine.run(&[arguments, &["--format", format]].concat()));
             }
@@ -61,7 +63,8 @@ fn no_printed_command_lets_a_shell_act_on_them() {
         machine.write("/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c", [6, 0, 0, 0, 1]);
         let results = inputs.iter().map(|input| machine.check(&[input]).only());
         let findings: Vec<Finding> = results.flat_map(|result| result.findings).collect();
-        let commands: Vec<&String> = findings.iter().flat_map(|finding| &finding.fixes).flat_map(|fix| &fix.commands).collect();
+        let commands: Vec<&String> =
+            findings.iter().flat_map(|finding| &finding.fixes).flat_map(|fix| &fix.commands).collect();
         assert!(commands.iter().any(|command| command.contains("sign-file")), "{commands:?}");
         for command in commands {
             assert!(!unquoted(command).contains("touch") && !command.contains(char::is_control), "{command}");

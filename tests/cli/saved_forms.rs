@@ -14,7 +14,8 @@ fn upper_case_hex(text: &str) -> String {
 
 #[test]
 fn every_text_file_gives_the_same_report_in_every_form() {
-    let kernel = Kernel::debian().exporting(Export::new("scoped", KERNEL).namespace("ACME")).enable("MODULE_FORCE_LOAD");
+    let kernel =
+        Kernel::debian().exporting(Export::new("scoped", KERNEL).namespace("ACME")).enable("MODULE_FORCE_LOAD");
     let machine = Machine::with(&kernel);
     machine.install_ofed(&kernel, &Ofed { folder: "extra", ..Ofed::default() });
     let user = kernel.rdma_user("acme", KERNEL).import("scoped", KERNEL).import("given", OWN).without_tag("vermagic");
@@ -32,7 +33,8 @@ fn every_text_file_gives_the_same_report_in_every_form() {
     let entries = walkdir::WalkDir::new(machine.root()).into_iter().map(|entry| entry.unwrap().into_path());
     let is_edited = |path: &std::path::PathBuf| path.is_file() && path.extension().is_none_or(|suffix| suffix != "ko");
     let files: Vec<_> = entries.filter(is_edited).map(|path| (fs::read_to_string(&path).unwrap(), path)).collect();
-    let scan = |scope| machine.run(&["scan", scope, "--format", "json", "--extra-symvers", "../root/given.symvers"]).stdout;
+    let scan =
+        |scope| machine.run(&["scan", scope, "--format", "json", "--extra-symvers", "../root/given.symvers"]).stdout;
     let clean = ["--all", "--in-use"].map(scan);
     assert_has(&clean[0], &["ofed-mismatch", "namespace", "blacklisted", "not needed", "ACME_OFED="]);
 

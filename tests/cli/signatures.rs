@@ -101,7 +101,10 @@ fn the_fix_enrols_the_key_that_signed_it_or_signs_inside_the_compression() {
     let file = format!("{}/updates/user.ko", kernel.folder());
     let expected = [
         format!("xz -d {file}.xz"),
-        format!("{}/build/scripts/sign-file sha256 /var/lib/dkms/mok.key /var/lib/dkms/mok.pub {file}", kernel.folder()),
+        format!(
+            "{}/build/scripts/sign-file sha256 /var/lib/dkms/mok.key /var/lib/dkms/mok.pub {file}",
+            kernel.folder()
+        ),
         format!("depmod -a {RELEASE}"),
         "mokutil --import /var/lib/dkms/mok.pub".to_owned(),
     ];

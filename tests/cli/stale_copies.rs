@@ -88,7 +88,8 @@ fn the_initramfs_is_read_in_each_form_and_its_other_copy_fails_the_next_boot() {
             let member = STOCK_CORE.replace(RELEASE, &kernel.release) + ".xz";
             let main = bytes::cpio(&[(&member, &bytes::compressed("xz", &core.bytes()))]);
             let microcode = bytes::cpio(&[("kernel/x86/microcode/GenuineIntel.bin", b"early")]);
-            machine.write(&image.replace("$K", &kernel.release), [microcode, bytes::compressed(suffix, &main)].concat());
+            machine
+                .write(&image.replace("$K", &kernel.release), [microcode, bytes::compressed(suffix, &main)].concat());
         };
         pack(&kernel.own_module("ib_core"));
         let finding = machine.scan(&["--in-use"]).exits(1).only().refused_for("stale-copy");

@@ -25,7 +25,8 @@ fn each_form_gives_its_crcs_licences_and_namespaces() {
     for (folder, family, release, arch) in PAIRS {
         let kernel = Kernel::new(family, release).arch(arch).enable("EXTENDED_MODVERSIONS");
         let machine = Machine::with(&kernel);
-        let [_, consumer] = ["provider.ko", "consumer.ko"].map(|file| machine.file(file, fixture(&format!("pairs/{folder}/{file}"))));
+        let [_, consumer] =
+            ["provider.ko", "consumer.ko"].map(|file| machine.file(file, fixture(&format!("pairs/{folder}/{file}"))));
         let report = machine.check(&["."]);
         assert!(report.exits(0).results.iter().all(|result| result.findings.is_empty()), "{folder}: {report:#?}");
 
@@ -50,8 +51,11 @@ fn each_form_gives_its_crcs_licences_and_namespaces() {
 #[test]
 fn a_module_of_another_architecture_has_that_one_cause() {
     let machine = Machine::with(&Kernel::debian());
-    for (folder, number) in [("i386", 3), ("arm64", 183), ("arm", 40), ("ppc64le", 21), ("s390x", 22 << 8), ("riscv64", 243)] {
-        let result = machine.check(&[&machine.file("provider.ko", fixture(&format!("pairs/{folder}/provider.ko")))]).only();
+    for (folder, number) in
+        [("i386", 3), ("arm64", 183), ("arm", 40), ("ppc64le", 21), ("s390x", 22 << 8), ("riscv64", 243)]
+    {
+        let result =
+            machine.check(&[&machine.file("provider.ko", fixture(&format!("pairs/{folder}/provider.ko")))]).only();
         result.refused_for("wrong-arch");
         // The kernel reads the header in its own byte order, and so fails a big-endian one at its type.
         let line = format!("Invalid architecture in ELF header: {number}");
@@ -61,7 +65,9 @@ fn a_module_of_another_architecture_has_that_one_cause() {
 
 #[test]
 fn arm64_and_ppc64_insist_on_their_stub_sections() {
-    for (arch, line) in [(Arch::Arm64, "user: module PLT section(s) missing"), (Arch::Ppc64le, "user: doesn't contain .stubs.")] {
+    for (arch, line) in
+        [(Arch::Arm64, "user: module PLT section(s) missing"), (Arch::Ppc64le, "user: doesn't contain .stubs.")]
+    {
         let kernel = Kernel::new(Family::Upstream, "6.12.0").arch(arch);
         let module = kernel.module("user").with(|ko| ko.has_arch_sections = false);
         Machine::with(&kernel).judge(&module).logs(&[line]).refused_for("bad-elf");
@@ -72,7 +78,8 @@ fn arm64_and_ppc64_insist_on_their_stub_sections() {
 fn all_three_column_orders_of_a_table_are_read() {
     let (machine, kernel) = (Machine::empty(), Kernel::debian());
     let table = kernel.clone().exporting(Export::new("scoped", KERNEL).namespace("ACME")).symvers();
-    let module = kernel.module("user").tag("license", "Proprietary").import("call_rcu", KERNEL).import("scoped", KERNEL);
+    let module =
+        kernel.module("user").tag("license", "Proprietary").import("call_rcu", KERNEL).import("scoped", KERNEL);
     machine.built(&module);
     for (columns, file, codes) in [
         (&[0, 1, 2, 3][..], "old.symvers.gz", &["gpl-only"][..]),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::{ensure_is_name, no_such_package};
-use crate::cli::options::Format;
+use crate::cli::options::PlainFormat;
 use crate::cli::output;
 use crate::model::error::{Error, Result};
 use crate::model::report::Status;
@@ -23,7 +23,7 @@ pub struct Arguments {
     names: Vec<String>,
     /// The form of the list
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: PlainFormat,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
@@ -58,8 +58,8 @@ pub fn run(root: &Root, arguments: Arguments) -> Result<Status> {
     names.retain(|name| arguments.names.is_empty() || arguments.names.contains(name));
     let rows: Vec<Row> = names.into_iter().map(|name| row(root, &dkms, added.contains(&name), name)).collect();
     output::print(&match arguments.format {
-        Format::Text => text(&rows),
-        _ => report::json(&serde_json::json!({ "schema": 1, "packages": rows })),
+        PlainFormat::Text => text(&rows),
+        PlainFormat::Json => report::json(&serde_json::json!({ "schema": 1, "packages": rows })),
     })?;
     let fails = |row: &Row| row.gate == State::Broken || (row.gate == State::Disabled && !arguments.names.is_empty());
     Ok(if rows.iter().any(fails) { Status::Failed } else { Status::Passed })

@@ -3,6 +3,7 @@
 use super::miniature::Miniature;
 use crate::knowledge::provider::Provider;
 use crate::system::devel::{self, Tree};
+use crate::system::dkms::settings_file;
 use crate::system::target::Target;
 use crate::system::{live, settings};
 
@@ -92,10 +93,10 @@ fn dkms(target: &Target, miniature: &mut Miniature<'_>) {
     }
     for package in &target.machine.dkms().packages {
         miniature.presence(&format!("{}/source", package.folder));
-        miniature.lines(&format!("{}/source/dkms.conf", package.folder), |line| {
-            line.contains("MAKE") || line.contains("BUILT_MODULE_NAME")
-        });
-        miniature.lines(&format!("/etc/dkms/{}.conf", package.name), |line| line.contains("MAKE["));
+        let scripts = [format!("{}/source/dkms.conf", package.folder), settings_file(&package.name)];
+        for script in scripts.into_iter().chain(package.later_settings(root)) {
+            miniature.lines(&script, shapes_a_dkms_fix);
+        }
         root.glob(&format!("{}/../kernel-*", package.folder)).iter().for_each(|link| miniature.presence(link));
         for build in &package.builds {
             root.glob(&format!("{}/*.ko*", build.folder)).iter().for_each(|module| miniature.presence(module));
@@ -104,6 +105,11 @@ fn dkms(target: &Target, miniature: &mut Miniature<'_>) {
             miniature.whole(&format!("{}/Module.symvers", build.folder));
         }
     }
+}
+
+fn shapes_a_dkms_fix(line: &str) -> bool {
+    let is_setting = ["MAKE", "BUILT_MODULE_NAME", "AUTOINSTALL"].iter().any(|name| line.contains(name));
+    !line.starts_with('#') && (is_setting || line.starts_with(". ") || line.starts_with("source "))
 }
 
 fn provider(target: &Target, record: &Provider, miniature: &mut Miniature<'_>) {

@@ -138,6 +138,7 @@ pub struct Trial {
     pub case: Case,
     pub root: PathBuf,
     pub root_without_headers: PathBuf,
+    pub snapshot: PathBuf,
     pub loads: Vec<(PathBuf, Outcome)>,
     /// On the vendor stack: its structure offsets and then the module's, a line each.
     pub layouts: Option<Outcome>,
@@ -198,6 +199,7 @@ fn try_in_one_boot(kernel: &Kernel, cases: Vec<Case>) -> Result<Vec<Trial>> {
         _ => kernel.bench.derive(base, true, parameters)?,
     };
     let root_without_headers = kernel.bench.derive(base, false, parameters)?;
+    let snapshot = kernel.bench.snapshot(&root)?;
 
     let mut guest = Guest::new(kernel, base, parameters);
     let mut files = Vec::new();
@@ -218,6 +220,7 @@ fn try_in_one_boot(kernel: &Kernel, cases: Vec<Case>) -> Result<Vec<Trial>> {
             layouts: case.on_vendor_stack.then(|| outcome("layouts")).transpose()?,
             root: root.clone(),
             root_without_headers: root_without_headers.clone(),
+            snapshot: snapshot.clone(),
             case,
         })
     };

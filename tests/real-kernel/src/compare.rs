@@ -25,14 +25,30 @@ pub fn checks<'a>(kernel: &'a Kernel, trial: Trial) -> Vec<Check<'a>> {
         let trial = Arc::clone(&trial);
         Check::new(name, move || judge(&trial, modcheck::command(kernel.bench, "check", &root)))
     };
-    views.into_iter().map(check).collect()
+    let mut checks: Vec<Check> = views.into_iter().map(check).collect();
+    let name = format!("{}/{}/snapshot", kernel.series, trial.case.name);
+    checks.push(Check::new(name, move || judge_from_snapshot(kernel, &trial)));
+    checks
+}
+
+/// A snapshot must agree with the booted kernel, and give the findings and fixes of the root that it was taken of.
+fn judge_from_snapshot(kernel: &Kernel, trial: &Trial) -> Result<String> {
+    let from_snapshot = || modcheck::check_against(kernel.bench, [&trial.snapshot]);
+    let seen = judge(trial, from_snapshot())?;
+    let of_root = report_on(trial, modcheck::command(kernel.bench, "check", &trial.root))?;
+    same("findings", of_root.causes_and_fixes(), report_on(trial, from_snapshot())?.causes_and_fixes())?;
+    Ok(seen)
+}
+
+fn report_on(trial: &Trial, mut check: Command) -> Result<Report> {
+    Report::of(check.args(trial.case.options).args(trial.loads.iter().map(|(file, _)| file)))
 }
 
 /// Gives the case's inputs to `check`, a command that already names the target.
-pub fn judge(trial: &Trial, mut check: Command) -> Result<String> {
+pub fn judge(trial: &Trial, check: Command) -> Result<String> {
     trial.confirm_intent()?;
     let files: Vec<&Path> = trial.loads.iter().map(|(file, _)| &**file).collect();
-    let report = Report::of(check.args(trial.case.options).args(&files))?;
+    let report = report_on(trial, check)?;
 
     for (index, (file, outcome)) in trial.loads.iter().enumerate() {
         let judgement = report.about(file)?;

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::kernel::{Kernel, Root, folder_name, read_text, script_path};
+use crate::modcheck::Report;
 
 /// Notices that come with a load whether or not it is refused.
 const TAINT_NOTICES: [&str; 5] =
@@ -24,11 +25,26 @@ pub struct Guest<'a> {
     steps: String,
     files: Vec<PathBuf>,
     needs_modcheck: bool,
+    efi_variables: Option<Vec<u8>>,
 }
 
 impl<'a> Guest<'a> {
     pub fn new(kernel: &'a Kernel, root: &'a Root, parameters: &'a str) -> Self {
-        Self { kernel, root, parameters, steps: String::new(), files: Vec::new(), needs_modcheck: false }
+        Self {
+            kernel,
+            root,
+            parameters,
+            steps: String::new(),
+            files: Vec::new(),
+            needs_modcheck: false,
+            efi_variables: None,
+        }
+    }
+
+    /// Boots through the firmware and shim, with this variable store.
+    pub fn secure_boot(&mut self, efi_variables: Vec<u8>) {
+        self.efi_variables = Some(efi_variables);
+        self.files.push(self.kernel.bench.cache.join("stamps/secure-boot"));
     }
 
     /// Runs a command, whose outcome is kept under `label`.
@@ -76,6 +92,9 @@ impl<'a> Guest<'a> {
             }
             fs::create_dir_all(&folder)?;
             fs::write(folder.join("steps"), &self.steps)?;
+            if let Some(variables) = &self.efi_variables {
+                fs::write(folder.join("efi-variables"), variables)?;
+            }
             let (root, parameters) = (&self.root.path, &self.parameters);
             if self.needs_modcheck {
                 bench.prepare("boot", &[root, &folder, parameters, &bench.modcheck])?;
@@ -94,7 +113,7 @@ impl<'a> Guest<'a> {
         files.extend(["boot", "guest-init"].map(script_path));
         files.extend(self.needs_modcheck.then(|| bench.modcheck.clone()));
         let mut hasher = DefaultHasher::new();
-        (&self.steps, self.parameters).hash(&mut hasher);
+        (&self.steps, self.parameters, &self.efi_variables).hash(&mut hasher);
         for file in files {
             // A fix that did not build leaves no file, and its own case reports that.
             fs::read(file).ok().hash(&mut hasher);
@@ -132,6 +151,11 @@ pub struct Outcome {
 impl Outcome {
     pub fn succeeded(&self) -> bool {
         self.status == 0
+    }
+
+    /// The JSON of a step that ran modcheck.
+    pub fn report(&self) -> Result<Report> {
+        Report::parse(self.status, &self.stdout, &self.stderr)
     }
 
     /// The lines of a refusal. What the kernel says of a module that it accepts is not one.

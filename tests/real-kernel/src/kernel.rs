@@ -36,6 +36,14 @@ impl Bench {
         self.prepare("derived-root", &[&base.path, &base.stamp, &root, &headers, &parameters])?;
         Ok(root)
     }
+
+    /// A snapshot of a root, taken by the binary under test.
+    pub fn snapshot(&self, root: &Path) -> Result<PathBuf> {
+        let name = root.file_name().context("a root has a name")?.to_string_lossy();
+        let file = self.cache.join("snapshots").join(format!("{name}.snapshot"));
+        self.prepare("snapshot", &[&self.modcheck, &root, &file])?;
+        Ok(file)
+    }
 }
 
 pub struct Root {
@@ -68,6 +76,7 @@ pub struct Kernel<'a> {
 impl<'a> Kernel<'a> {
     pub fn prepare_all(bench: &'a Bench, series: &[&'static str]) -> Result<Vec<Self>> {
         bench.prepare("signing-key", &[])?;
+        bench.prepare("secure-boot-files", &[])?;
         (0..series.len())
             .into_par_iter()
             .map(|at| Self::prepare(bench, series[at], series[(at + 1) % series.len()]))

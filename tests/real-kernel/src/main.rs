@@ -4,12 +4,15 @@ mod case;
 mod cases;
 mod check;
 mod compare;
+mod elsewhere;
+mod gate;
 mod guest;
 mod kernel;
 mod modcheck;
 mod patch;
 mod record;
 mod scan;
+mod secure_boot;
 mod stale_copy;
 mod sweep;
 
@@ -64,7 +67,10 @@ fn checks<'a>(kernel: &'a Kernel) -> Result<Vec<Check<'a>>> {
     for trial in case::try_all(kernel, cases::all(kernel)?)? {
         checks.extend(compare::checks(kernel, trial));
     }
+    checks.extend(elsewhere::checks(kernel)?);
+    checks.extend(gate::checks(kernel)?);
     checks.extend(scan::checks(kernel)?);
+    checks.extend(secure_boot::checks(kernel)?);
     checks.extend(stale_copy::checks(kernel)?);
     Ok(checks)
 }

@@ -1,7 +1,7 @@
 //! Runs the binary under test, and reads the documented parts of its JSON.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -47,7 +47,23 @@ pub fn command(bench: &Bench, name: &str, root: &Path) -> Command {
     command
 }
 
+/// A `check` against snapshots or kernel packages.
+pub fn check_against<'a>(bench: &Bench, kernels: impl IntoIterator<Item = &'a PathBuf>) -> Command {
+    let mut command = Command::new(&bench.modcheck);
+    command.args(["check", "--format", "json"]);
+    for kernel in kernels {
+        command.arg("--kernel").arg(kernel);
+    }
+    command
+}
+
 impl Report {
+    pub fn causes_and_fixes(&self) -> Vec<(&str, &str, &str, &[serde_json::Value])> {
+        let findings =
+            self.results.iter().flat_map(|result| result.findings.iter().map(move |finding| (result, finding)));
+        findings.map(|(result, finding)| (&*result.path, &*finding.severity, &*finding.code, &*finding.fixes)).collect()
+    }
+
     pub fn of(command: &mut Command) -> Result<Self> {
         let output = command.output()?;
         let status = output.status.code().context("modcheck was killed")?;

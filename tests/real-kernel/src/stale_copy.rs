@@ -8,7 +8,6 @@ use anyhow::{Result, ensure};
 use crate::check::{Check, same};
 use crate::guest::{Boot, Guest};
 use crate::kernel::Kernel;
-use crate::modcheck::Report;
 
 pub fn checks<'a>(kernel: &'a Kernel) -> Result<Vec<Check<'a>>> {
     let consumer = kernel.built("rdma/stripped/reference/rdma_consumer.ko");
@@ -36,10 +35,7 @@ pub fn checks<'a>(kernel: &'a Kernel) -> Result<Vec<Check<'a>>> {
 
 fn compare(boot: &Boot, state: &str, consumer: &Path) -> Result<String> {
     let outcome = |step| boot.outcome(&format!("{state}.{step}"));
-    let report = |step| {
-        let outcome = outcome(step)?;
-        Report::parse(outcome.status, &outcome.stdout, &outcome.stderr)
-    };
+    let report = |step| outcome(step)?.report();
     let is_stale = state == "stale";
     ensure!(outcome("stack")?.succeeded(), "the RDMA stack did not load");
     let insmod = outcome("insmod")?;

@@ -1,8 +1,6 @@
 //! Debian's stock kernels, none of them booted: each loads its own modules, and each image
 //! holds the exports of its `Module.symvers`.
 
-use std::fs;
-use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, OnceLock};
 
@@ -81,20 +79,14 @@ fn image_equals_table(bench: &Bench, root: &Root) -> Result<String> {
     let release = root.release()?;
     let table = (root.path).join(format!("usr/src/linux-headers-{release}/Module.symvers"));
     let mut diff = Command::new(&bench.modcheck);
-    let output = diff.arg("diff").arg(image(root, &release)?).arg(&table).output()?;
-    let text = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
-    let start: Vec<&str> = text.lines().take(10).collect();
-    ensure!(output.status.success(), "{}", start.join("\n"));
+    diff.args(["diff", "--format", "json", "--root"]).arg(bench.derive(root, false, "")?);
+    let output = diff.arg(&release).arg(&table).output()?;
+    let found: serde_json::Value =
+        serde_json::from_slice(&output.stdout).with_context(|| String::from_utf8_lossy(&output.stderr).into_owned())?;
+    let changes = found["changes"].as_array().context("no list of changes")?;
+    ensure!(changes.is_empty(), "{} differences, such as {}", changes.len(), changes[0]);
+    // A side that lists only some exports would differ in none.
+    ensure!(!found["notes"].to_string().contains("only some"), "{}", found["notes"]);
     let exports = read_text(&table)?.matches("\tvmlinux\t").count();
     Ok(format!("{release}, {exports} exports"))
-}
-
-fn image(root: &Root, release: &str) -> Result<PathBuf> {
-    let places = [
-        format!("lib/modules/{release}/vmlinuz"),
-        format!("boot/vmlinuz-{release}"),
-        format!("boot/vmlinux-{release}"),
-    ];
-    let mut paths = places.iter().map(|place| root.path.join(place));
-    paths.find(|path| fs::symlink_metadata(path).is_ok_and(|file| file.is_file())).context("the root has no image")
 }

@@ -1,0 +1,65 @@
+//! Many nodes: the playbook that gathers their reports, and `modcheck summary`.
+
+use std::process::Command;
+
+use crate::support::*;
+
+/// A node that uses an RDMA module which was built for the stack of `origin`.
+fn node(ofed: &'static str, origin: &str) -> Machine {
+    let kernel = Kernel::debian();
+    let machine = Machine::with(&kernel);
+    machine.install_ofed(&kernel, &Ofed { version: Some(ofed), ..Ofed::default() });
+    let module = kernel.rdma_user("store", origin).warns_at("include/rdma/ib_verbs.h", &Ofed::WARNINGS);
+    machine.install_all(&kernel, &[&module]);
+    machine.boot(&kernel, "");
+    machine.write("/etc/modules-load.d/store.conf", "store\n");
+    machine
+}
+
+fn cluster() -> [(&'static str, Machine); 3] {
+    [("one", node("23.10-3.2.2", OFED)), ("two", node("23.10-3.2.2", OFED)), ("odd", node("24.10-1.1.4", KERNEL))]
+}
+
+#[track_caller]
+fn assert_odd_node_stands_out(text: &str) {
+    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_has(&words, &["MLNX_OFED 23.10-3.2.2 2 0 one and two", "MLNX_OFED 24.10-1.1.4 1 1 odd"]);
+    assert_has(&words, &["error[ofed-mismatch]", "1 node: odd 1 module: store fix:"]);
+}
+
+#[test]
+fn the_summary_groups_nodes_by_setup_and_by_cause() {
+    let control = Machine::empty();
+    for (name, node) in cluster() {
+        control.file(&format!("{name}.json"), node.run(&["scan", "--in-use", "--format", "json"]).stdout);
+    }
+    let summary = |inputs: &[&str]| Run::of(modcheck().current_dir(control.work("")).arg("summary").args(inputs));
+    assert_odd_node_stands_out(&summary(&["."]).exits(1).stdout);
+    summary(&["one.json", "two.json"]).exits(0);
+
+    control.file("cut.json", "{\"schema\": 1,");
+    assert_odd_node_stands_out(&summary(&["."]).cannot_run(&["cut", "not a report"]).stdout);
+}
+
+#[test]
+#[ignore = "needs ansible-core"]
+fn the_playbook_gathers_each_nodes_report_and_snapshot_and_marks_a_node_that_fails() {
+    let (control, nodes) = (Machine::empty(), cluster());
+    let host = |name: &str, root: &str, program: &str| format!("{name} modcheck_root={root} modcheck_path={program}\n");
+    let mut inventory: String = nodes.iter().map(|(name, node)| host(name, &node.root(), &node.work("mc"))).collect();
+    inventory += &host("lost", &control.root(), &control.work("no/such/folder/mc"));
+    inventory += "[all:vars]\nansible_connection=local\nansible_python_interpreter=/usr/bin/python3\n";
+    let reports = control.work("reports");
+    let mut ansible = Command::new("ansible-playbook");
+    ansible.env("HOME", control.work("")).env("LC_ALL", "C.UTF-8").env("ANSIBLE_PIPELINING", "1");
+    ansible.args(["-i", &control.file("inventory", inventory), &project_path("packaging/ansible/modcheck.yml")]);
+    ansible.args(["-e", &format!("modcheck_binary={} modcheck_reports={reports}", env!("CARGO_BIN_EXE_modcheck"))]);
+    let output = ansible.output().unwrap();
+    assert_eq!(output.status.code(), Some(2), "one host fails:\n{}", String::from_utf8_lossy(&output.stdout));
+
+    let summary = Run::of(modcheck().args(["summary", &reports]));
+    assert_odd_node_stands_out(&summary.cannot_run(&["lost: the playbook got no report"]).stdout);
+    for (name, verdict) in [("one", "loads"), ("odd", "refused")] {
+        control.check(&["-k", &format!("{reports}/{name}.snapshot"), "store"]).only().is(verdict);
+    }
+}

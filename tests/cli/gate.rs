@@ -1,0 +1,168 @@
+//! The DKMS gate's files and judgements. The real-kernel suite runs it under the real dkms.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use crate::support::*;
+
+const SETTINGS: &str = "/etc/dkms/store.conf";
+
+/// Leaves what `dkms build` of a new package leaves.
+fn build(machine: &Machine, package: &str, modules: &[&Ko]) {
+    machine.dkms_add(package, "1", &modules.iter().map(|module| &*module.name).collect::<Vec<_>>(), "");
+    for module in modules {
+        let folder = format!("/var/lib/dkms/{package}/1/{RELEASE}/x86_64/module");
+        machine.write(&format!("{folder}/{}.ko.xz", module.name), module.bytes());
+    }
+}
+
+fn hook(machine: &Machine, package: &str, options: &[&str]) -> Run {
+    machine
+        .run(&[&["dkms", "hook", "--kernel", RELEASE, "--arch", "x86_64", &format!("{package}/1")], options].concat())
+}
+
+fn with_package() -> Machine {
+    let machine = Machine::with(&Kernel::debian());
+    machine.dkms_add("store", "1", &["store"], "");
+    machine.write("/etc/dkms/framework.conf", "");
+    machine.write("/usr/bin/modcheck", "a stand-in");
+    fs::set_permissions(machine.path("/usr/bin/modcheck"), fs::Permissions::from_mode(0o755)).unwrap();
+    machine
+}
+
+#[test]
+fn enable_and_disable_are_repeatable_and_give_back_the_administrators_bytes() {
+    for own in [&b"PRE_INSTALL=mine\n"[..], b"# no newline", b"# \xff\r\n\n\n"] {
+        let machine = with_package();
+        let read = || fs::read(machine.path(SETTINGS)).unwrap();
+        machine.write(SETTINGS, own);
+        fs::set_permissions(machine.path(SETTINGS), fs::Permissions::from_mode(0o640)).unwrap();
+        machine.run(&["dkms", "status", "store"]).exits(1);
+
+        machine.run(&["dkms", "enable", "--all"]).exits(0);
+        let enabled = read();
+        assert!(enabled.starts_with(own) && enabled.len() > own.len());
+        assert_has(&machine.run(&["dkms", "enable", "store"]).exits(0).stdout, &["already"]);
+        assert_eq!(read(), enabled);
+        machine.run(&["dkms", "enable", "store", "--strict"]).exits(0);
+        assert_has(&machine.run(&["dkms", "status", "store"]).exits(0).stdout, &["store: enabled, strict"]);
+
+        for _ in 0..2 {
+            machine.run(&["dkms", "disable", "store"]).exits(0);
+            assert_eq!(read(), own);
+        }
+        assert_eq!(fs::metadata(machine.path(SETTINGS)).unwrap().permissions().mode() & 0o777, 0o640);
+    }
+}
+
+#[test]
+fn nothing_is_written_for_a_wrong_name_or_over_an_edited_gate() {
+    let machine = with_package();
+    machine.run(&["dkms", "enable", "store", "stor"]).cannot_run(&["no package stor; it has store"]);
+    machine.run(&["dkms", "enable", "../passwd", "--in-advance"]).exits(2);
+    assert!(!fs::exists(machine.path(SETTINGS)).unwrap());
+
+    machine.run(&["dkms", "enable", "store"]).exits(0);
+    let edited = fs::read_to_string(machine.path(SETTINGS)).unwrap().replace("    break\n", "    MINE=1; break\n");
+    machine.write(SETTINGS, &edited);
+    machine.run(&["dkms", "disable", "store"]).cannot_run(&["edited"]);
+    assert_eq!(fs::read_to_string(machine.path(SETTINGS)).unwrap(), edited);
+}
+
+#[test]
+fn status_finds_a_gate_that_dkms_would_not_reach() {
+    let breakages: [(&dyn Fn(&Machine), &str); 3] = [
+        (&|machine| machine.remove("/usr/bin/modcheck"), "not there to run"),
+        (&|machine| machine.write("/etc/dkms/store-1.conf", "PRE_INSTALL=other\n"), "store-1.conf sets PRE_INSTALL"),
+        (&|machine| machine.write("/usr/share/dkms/modules_to_force_install/list", "store\n"), "force"),
+    ];
+    for (break_it, cause) in breakages {
+        let machine = with_package();
+        machine.run(&["dkms", "enable", "store"]).exits(0);
+        break_it(&machine);
+        assert_has(&machine.run(&["dkms", "status"]).exits(1).stdout, &["store: broken", cause]);
+    }
+}
+
+/// The file is what the first release wrote. It is never written again.
+#[test]
+fn a_gate_of_format_1_is_read_and_removed() {
+    let machine = with_package();
+    machine.write(SETTINGS, include_str!("../fixtures/gates/format-1.conf"));
+    assert_has(&machine.run(&["dkms", "status"]).exits(0).stdout, &["store: enabled, strict"]);
+    machine.run(&["dkms", "disable", "--all"]).exits(0);
+    assert_eq!(fs::read_to_string(machine.path(SETTINGS)).unwrap(), "# The administrator's own line.\n");
+}
+
+#[test]
+fn a_refused_build_is_stopped_with_its_fix_and_what_is_withheld() {
+    let (machine, kernel) = Machine::with_ofed();
+    let (running, core) = (kernel.successor("6.1.0-48-amd64"), kernel.module("store").export("store_attach", OWN));
+    machine.install_kernel(&running);
+    machine.boot(&running, "");
+    build(&machine, "store", &[&core, &kernel.rdma_user("store_rdma", KERNEL).uses(&core)]);
+    let stopped = hook(&machine, "store", &[]);
+    assert_has(&stopped.exits(1).stdout, &["error[ofed-mismatch]", "dkms build store/1", "also withholds store."]);
+    assert_has(&hook(&machine, "store", &["--forced"]).exits(0).stdout, &["the install is forced"]);
+    machine.run(&["dkms", "check", "store", "-k", RELEASE]).exits(1);
+
+    machine.write("/etc/modcheck/config.toml", "[[accept]]\nmodule = \"store_rdma\"\nreason = \"TCP only\"\n");
+    hook(&machine, "store", &["--strict"]).exits(0);
+}
+
+#[test]
+fn a_dummy_never_stops_an_install() {
+    let (machine, kernel) = Machine::with_ofed();
+    build(&machine, "addon", &[&Ofed::default().dummy(&kernel, "ib_iser")]);
+    hook(&machine, "addon", &["--strict"]).exits(0);
+}
+
+#[test]
+fn doubts_warn_and_stop_only_a_strict_gate() {
+    let kernel = Kernel::debian();
+    let provider = |origin: &str| kernel.module("base").export("base_call", origin).tag("version", origin);
+
+    let unknown = Machine::with(&kernel.clone().without_headers());
+    build(&unknown, "store", &[&kernel.module("store").import("never_seen", KERNEL)]);
+
+    let breaking = Machine::with(&kernel);
+    breaking.install_all(&kernel, &[&provider("1"), &kernel.module("upper").uses(&provider("1"))]);
+    build(&breaking, "store", &[&provider("2")]);
+
+    let still_loaded = Machine::with(&kernel);
+    still_loaded.install_all(&kernel, &[&provider("2")]);
+    still_loaded.boot(&kernel, "");
+    still_loaded.load(&provider("1"), &[]);
+    build(&still_loaded, "store", &[&kernel.module("store").uses(&provider("2"))]);
+
+    let signing = kernel.clone().enable("MODULE_SIG").enable("MODULE_SIG_FORCE");
+    let not_enrolled = Machine::with(&signing);
+    not_enrolled.install_image(&signing);
+    build(&not_enrolled, "store", &[]);
+    let signed = fixture("signed/rsa.ko");
+    not_enrolled.write(&format!("/var/lib/dkms/store/1/{RELEASE}/x86_64/module/store.ko"), signed);
+
+    for (machine, doubt) in [
+        (unknown, "evidence-missing"),
+        (breaking, "it breaks 1 installed module: upper"),
+        (still_loaded, "stale-copy"),
+        (not_enrolled, "[signature]"),
+    ] {
+        assert_has(&hook(&machine, "store", &[]).exits(0).stdout, &[doubt, "with warnings"]);
+        assert_has(&hook(&machine, "store", &["--strict"]).exits(1).stdout, &[doubt, "the gate is strict"]);
+    }
+}
+
+#[test]
+fn the_kernel_hooks_scan_the_new_kernel_and_never_fail() {
+    let machine = Machine::empty();
+    machine.fake_make("exit 1");
+    fs::rename(machine.work("bin/make"), machine.work("bin/modcheck")).unwrap();
+    for hook in ["postinst.d/zz-modcheck 7.1 /boot/vmlinuz", "install.d/95-modcheck.install add 7.1 /boot/7.1"] {
+        let run = machine.shell(&format!("sh {}", project_path(&format!("packaging/hooks/{hook}"))));
+        assert_has(&run.stderr, &["before you boot 7.1"]);
+        let log = machine.work("bin/modcheck.log");
+        assert_eq!(fs::read_to_string(&log).unwrap(), "scan\0--in-use\0--kernel=7.1\0");
+        fs::remove_file(log).unwrap();
+    }
+}

@@ -42,6 +42,12 @@ pub fn run(arguments: Arguments) -> Result<Status> {
     let report = arguments.kernel.choice().only_target("build").and_then(|target| {
         let source = Source::open(&arguments.source, &target.database)?;
         let builder = Builder::new(&source, target.root(), arguments.report.quiet);
+        if !is_plain(&builder.folder.to_string_lossy()) {
+            return Err(Error::at(
+                &builder.folder,
+                "make would split or expand this path; move the source to a plain one",
+            ));
+        }
         let rebuild = Rebuild::of_folder(&target, source);
         let mut settings = rebuild.settings_or_error()?;
         settings.make.extend(arguments.for_make.iter().cloned());
@@ -86,9 +92,6 @@ fn build(
     if target.values.get("kernel_build").is_none() && target.extras.symvers.is_none() {
         let advice = missing_headers(target).map_or(String::new(), |command| format!(": {command}"));
         return Err(Error::new(format!("the headers of {} are not installed{advice}", target.name)));
-    }
-    if !is_plain(&builder.folder.to_string_lossy()) {
-        return Err(Error::at(&builder.folder, "make would split or expand this path; move the source to a plain one"));
     }
     let scratch = tempfile::tempdir().map_err(Error::new)?;
     for (input, file) in settings.tables_to_write.clone() {

@@ -29,10 +29,16 @@ pub fn kernel_headers(target: &Target) -> Option<Command> {
     package(target, &kernel_package(target, |commands| &commands.headers_package)?)
 }
 
+fn reinstall(target: &Target, pick: Pick<Template>) -> Option<Command> {
+    Some(distribution_command(target, |commands| &commands.reinstall)?.arg(kernel_package(target, pick)?))
+}
+
+pub fn kernel_headers_again(target: &Target) -> Option<Command> {
+    reinstall(target, |commands| &commands.headers_package)
+}
+
 pub fn kernel_again(target: &Target) -> Fix {
-    let name = kernel_package(target, |commands| &commands.modules_package);
-    let command = distribution_command(target, |commands| &commands.reinstall).zip(name);
-    Fix::new("reinstall the kernel's own modules").run_all(command.map(|(command, name)| command.arg(name)))
+    Fix::new("reinstall the kernel's own modules").run_all(reinstall(target, |commands| &commands.modules_package))
 }
 
 pub fn depmod(target: &Target) -> Command {

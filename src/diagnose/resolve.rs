@@ -145,6 +145,8 @@ impl Scope<'_> {
             || given.map(|(table, row)| found(Origin::GivenTable(table.path.clone()), row.export(), row.module()));
         (self.siblings.iter().find_map(|file| in_file(file, symbol)))
             .or_else(in_given)
+            // A folder that cannot be listed may hold another build of any module.
+            .or_else(|| (!target.inventory.unreadable.is_empty()).then_some((Origin::Nowhere, Lookup::Unknown)))
             .or_else(|| self.in_installed(target.added_owners().of(symbol), symbol))
             .or_else(|| self.in_stock_owner(row?))
             .or_else(|| self.in_installed(&self.user.module.depends().collect::<Vec<_>>(), symbol))
@@ -198,7 +200,7 @@ impl Scope<'_> {
             Extent::Vmlinux => target.has_symbol_index(),
             Extent::Partial => false,
         };
-        let mut is_certain = target.inventory.unreadable.is_empty();
+        let mut is_certain = true;
         for stock in [false, true].into_iter().filter(|stock| !(*stock && stock_is_listed)) {
             let owners = target.owners_by_reading(stock);
             if let Some(resolved) = self.in_installed(owners.of(symbol), symbol) {

@@ -47,7 +47,7 @@ impl Judge<'_> {
 
     /// The verdict if every dependency loads.
     pub(super) fn own_verdict(&self, case: &Case) -> Verdict {
-        if !case.outcome.refusals.is_empty() || causes::modprobe::refusal(self, &case.file).is_some() {
+        if !case.outcome.refusals.is_empty() || self.never_reaches_the_kernel(case).is_some() {
             return Verdict::Refused;
         }
         verdict_of(case, &self.defects(case))
@@ -55,7 +55,7 @@ impl Judge<'_> {
 
     pub(super) fn own_findings(&self, case: &Case) -> (Verdict, Vec<Finding>) {
         let mut findings = causes::of_refusals(self, case);
-        findings.extend(causes::modprobe::refusal(self, &case.file));
+        findings.extend(self.never_reaches_the_kernel(case));
         if !findings.is_empty() || !case.outcome.refusals.is_empty() {
             // A refusal that no rebuild mends, such as a signature's, must not hide a crash behind it.
             if case.outcome.refusals.iter().all(causes::leaves_code_alone) {
@@ -67,6 +67,11 @@ impl Judge<'_> {
         let verdict = verdict_of(case, &findings);
         findings.extend(causes::gaps::findings(self, case));
         (verdict, findings)
+    }
+
+    /// Why modprobe gives up before it offers the module to the kernel.
+    fn never_reaches_the_kernel(&self, case: &Case) -> Option<Finding> {
+        causes::modprobe::refusal(self, &case.file).or_else(|| causes::dependencies::clash(case))
     }
 
     /// What is wrong with a module that the kernel accepts.

@@ -3,7 +3,7 @@
 use super::install;
 use super::judge::{Case, Judge};
 use super::rebuild::Rebuild;
-use crate::formats::signature::{parse_certificates, verify};
+use crate::formats::signature::{Certificate, parse_certificates, verify};
 use crate::loader::{Gap, Keys};
 use crate::model::command::Command;
 use crate::model::finding::{Code, Finding, Fix};
@@ -78,6 +78,10 @@ pub fn unverified(judge: &Judge<'_>, case: &Case, gap: &Gap) -> Finding {
         .fix(Fix::new("run modcheck as root, or give the trusted certificate with --cert FILE"))
 }
 
+fn certificates_at(target: &Target, path: &str) -> Vec<Certificate> {
+    target.root().read(path, TEXT_LIMIT).ok().and_then(|der| parse_certificates(&der).ok()).unwrap_or_default()
+}
+
 fn import_key(certificate: &str) -> Command {
     Command::new(["mokutil", "--import", certificate])
 }
@@ -85,11 +89,8 @@ fn import_key(certificate: &str) -> Command {
 /// Only under Secure Boot does the kernel take keys from the firmware.
 fn enrol(target: &Target, file: &ModuleFile, signer: &str) -> Option<Fix> {
     let bytes = file.contents(target.root()).filter(|_| target.machine.live.secure_boot)?;
-    let signed_it = |certificate: &&str| {
-        let certificates =
-            target.root().read(certificate, TEXT_LIMIT).ok().and_then(|der| parse_certificates(&der).ok());
-        matches!(verify(&bytes, &certificates.unwrap_or_default()), SignatureStatus::Valid { .. })
-    };
+    let signed_it =
+        |path: &&str| matches!(verify(&bytes, &certificates_at(target, path)), SignatureStatus::Valid { .. });
     Some(match LOCAL_KEYS.iter().map(|(_, certificate)| *certificate).find(signed_it) {
         Some(certificate) => Fix::new("enrol its key, and confirm that at the next boot").run(import_key(certificate)),
         None => {
@@ -114,7 +115,12 @@ fn sign(target: &Target, file: &ModuleFile) -> Vec<Fix> {
     }
     let existing = LOCAL_KEYS.iter().find(|(_, certificate)| root.exists(certificate));
     let (key, certificate) = existing.copied().unwrap_or(("/root/module-signing.key", "/root/module-signing.der"));
-    let mut fix = Fix::new("sign it with a key of your own, enrol that key, and confirm that at the next boot");
+    let is_enrolled =
+        certificates_at(target, certificate).iter().any(|own| target.enrolled_keys().certificates.contains(own));
+    let mut fix = Fix::new(match is_enrolled {
+        true => "sign it with your key, which is enrolled",
+        false => "sign it with a key of your own, enrol that key, and confirm that at the next boot",
+    });
     if !root.exists(certificate) {
         let request = ["openssl", "req", "-new", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "36500"];
         let files = ["-subj", "/CN=Module signing key", "-keyout", key, "-outform", "DER", "-out", certificate];
@@ -135,6 +141,6 @@ fn sign(target: &Target, file: &ModuleFile) -> Vec<Fix> {
     let fix = (fix.run_all(super::rebuild::missing_headers(target)).run_all(unpack))
         .run(Command::new([&tool, "sha256", key, certificate, &plain]))
         .run_all(reindex)
-        .run(import_key(certificate));
+        .run_all((!is_enrolled).then(|| import_key(certificate)));
     vec![fix]
 }

@@ -35,14 +35,13 @@ pub fn add_findings(judge: &Judge<'_>, case: &Case, result: &mut ModuleResult) {
     }
 }
 
-/// What the module would meet if these copies were loaded in place of the files on disk.
-fn against(judge: &Judge<'_>, case: &Case, copies: Vec<Arc<ModuleFile>>) -> Option<Vec<String>> {
-    let siblings = judge.resolver.set().iter().filter(|file| !copies.iter().any(|copy| copy.name == file.name));
-    let set = siblings.chain(&copies).cloned().collect();
-    let outcome = Judge::new(judge.target, Policy { question: Question::Installed, ..judge.policy }, set)
-        .case(&case.file)
-        .outcome;
-    (!outcome.refusals.is_empty()).then_some(outcome.log)
+/// The log of the first of `waiting` to be refused, if these copies were loaded in place of the files on disk.
+fn against(judge: &Judge<'_>, waiting: &[&Arc<ModuleFile>], copies: Vec<Arc<ModuleFile>>) -> Option<Vec<String>> {
+    let is_not_replaced = |file: &&Arc<ModuleFile>| !copies.iter().any(|copy| copy.name == file.name);
+    let set = judge.resolver.set().iter().filter(is_not_replaced).chain(&copies).cloned().collect();
+    let with_copies = Judge::new(judge.target, Policy { question: Question::Installed, ..judge.policy }, set);
+    let mut outcomes = waiting.iter().rev().copied().filter(is_not_replaced).map(|file| with_copies.case(file).outcome);
+    outcomes.find(|outcome| !outcome.refusals.is_empty()).map(|outcome| outcome.log)
 }
 
 /// The installed copy that is the loaded one, if it is still there.
@@ -82,8 +81,13 @@ fn loaded(judge: &Judge<'_>, case: &Case, providers: &[&Arc<ModuleFile>], result
         && !live.loaded.contains_key(&case.file.name)
         && stale.iter().any(|(file, _)| file.is_installed());
     if blocks {
-        let is_direct = |file: &Arc<ModuleFile>| case.imports_from(file).next().is_some();
-        if let Some(log) = against(judge, case, stale.iter().filter_map(|(_, copy)| copy.clone()).collect()) {
+        // What is loaded already has got past the stale copy.
+        let unloaded = providers.iter().copied().filter(|file| !live.loaded.contains_key(&file.name));
+        let waiting: Vec<&Arc<ModuleFile>> = [&case.file].into_iter().chain(unloaded).collect();
+        let is_direct = |file: &Arc<ModuleFile>| {
+            waiting.iter().any(|user| user.module.imports.iter().any(|import| file.export(&import.name).is_some()))
+        };
+        if let Some(log) = against(judge, &waiting, stale.iter().filter_map(|(_, copy)| copy.clone()).collect()) {
             (result.verdict, result.kernel_log, finding.severity) = (Verdict::Refused, log, Severity::Error);
             finding.message =
                 "it will load after a reboot, but not now: another build of what it needs is loaded".into();
@@ -140,7 +144,9 @@ fn at_boot(
             list(stale.iter().map(|copy| &copy.name))
         ))
         .fix(Fix::new("regenerate the initramfs").run_all(regenerate));
-    let refusal = (result.verdict == Verdict::Loads).then(|| against(judge, case, stale)).flatten();
+    let refusal = (result.verdict == Verdict::Loads)
+        .then(|| against(judge, &[&[&case.file], providers].concat(), stale))
+        .flatten();
     if let Some(log) = refusal {
         finding.message = "it fits the modules on disk, but not the other build that the initramfs holds".into();
         if judge.policy.question == Question::NextBoot {
@@ -151,6 +157,12 @@ fn at_boot(
 }
 
 impl Judge<'_> {
+    /// The warning for an initramfs that had to be read, and could not be.
+    pub(super) fn unread_initramfs(&self) -> Option<String> {
+        let error = self.boot_copies.get()?.as_ref().err()?;
+        Some(format!("{error}; the modules in the initramfs were not compared with those on disk"))
+    }
+
     fn initramfs(&self) -> Option<&str> {
         self.initramfs.get_or_init(|| initramfs::path(self.target)).as_deref()
     }

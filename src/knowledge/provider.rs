@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::family::Packaging;
 use super::template::{Patterns, Template};
 use crate::model::finding::Code;
+use crate::model::module::Module;
 use crate::model::release::ReleaseRange;
 
 /// Package names, the usual one first.
@@ -35,6 +36,9 @@ pub struct Provider {
     /// The exports that the kernel's own modules do not have.
     #[serde(default)]
     pub own_symbols: Patterns,
+    /// Those of them that do nothing, and that its headers make every module import.
+    #[serde(default)]
+    pub marker_symbols: Patterns,
     #[serde(default)]
     pub dkms: Vec<String>,
     /// Modules whose version is the provider's.
@@ -94,6 +98,8 @@ pub struct Devel {
     pub gpl_preamble: Option<String>,
     /// Folders of headers that both the tree and the kernel have. Mixing the two is `header-mix`.
     pub replaced_headers: Vec<String>,
+    /// Further folders of its headers. A source that includes one needs the provider.
+    pub more_headers: Vec<String>,
     /// The structures that those headers define.
     pub types: Patterns,
     pub packages: Packages,
@@ -134,6 +140,14 @@ pub struct DroppedHardware {
 impl Provider {
     pub fn feature_of(&self, module: &str) -> Option<&Feature> {
         self.features.iter().find(|feature| feature.modules.matches(module))
+    }
+
+    /// Whether an import is this provider's, going by its name.
+    pub fn exports_to(&self, user: &Module, symbol: &str) -> bool {
+        // Other projects' compatibility layers have used the same markers.
+        let is_anothers = || user.depends().next().is_some() && !user.depends().any(|name| self.modules.matches(&name));
+        (self.symbols.matches(symbol) || self.own_symbols.matches(symbol))
+            && !(self.marker_symbols.matches(symbol) && is_anothers())
     }
 
     pub fn replaces_headers(&self) -> bool {

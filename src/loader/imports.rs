@@ -101,11 +101,7 @@ impl Resolver<'_, '_, '_> {
         if self.may_use_gpl_only {
             self.step.gap(Gap::Import(position));
         }
-        if !self.step.outcome.proprietary {
-            self.step
-                .log(format!("{name}: module uses symbols {symbol}from proprietary module {owner}, inheriting taint."));
-            self.step.outcome.proprietary = true;
-        }
+        self.step.outcome.proprietary = true;
         Ok(())
     }
 

@@ -49,4 +49,26 @@ impl ModprobeConfig {
     pub fn install(&self, module: &str) -> Option<&(String, String)> {
         self.installs.get(module).filter(|_| !self.with_softdep.contains(module))
     }
+
+    /// The same, if that command loads nothing, which is the usual way to ban a module.
+    pub fn ban(&self, module: &str) -> Option<&(String, String)> {
+        self.install(module).filter(|(_, command)| loads_nothing(command))
+    }
+}
+
+fn loads_nothing(script: &str) -> bool {
+    let mut open_quote: Option<char> = None;
+    let is_unquoted = |c: &char| {
+        let was_open = open_quote.is_some();
+        open_quote =
+            if was_open { open_quote.filter(|quote| quote != c) } else { Some(*c).filter(|c| "\"'".contains(*c)) };
+        !was_open && open_quote.is_none()
+    };
+    let unquoted: String = script.chars().filter(is_unquoted).collect();
+    let commands = unquoted.split(" #").next().unwrap_or_default().replace(">&", ">");
+    let mut programs = commands.split([';', '&', '|']).filter_map(|command| command.split_whitespace().next());
+    let is_inert = |path: &str| {
+        matches!(path.rsplit('/').next(), Some("true" | "false" | ":" | "exit" | "echo" | "printf" | "logger"))
+    };
+    !script.contains("$(") && !script.contains('`') && programs.all(is_inert)
 }

@@ -2,7 +2,7 @@
 
 use super::finding;
 use super::page::{Page, Style};
-use crate::model::finding::{Finding, Severity};
+use crate::model::finding::{Code, Finding, Severity};
 use crate::model::prose::{count, distinct, first_of, list};
 use crate::model::report::{ModuleResult, Report, TargetSummary, Verdict};
 
@@ -41,8 +41,11 @@ fn summary(page: &mut Page, target: &TargetSummary, results: &[&ModuleResult]) {
         (results.iter().filter(|result| result.accepted).count(), Style::Plain, "accepted"),
         (number(Verdict::Loads), Style::Good, "will load"),
     ];
-    let mut parts =
-        vec![(Style::Heading, title(target)), (Style::Plain, format!(": {} judged", count(results.len(), "module")))];
+    let judged = match results.len() {
+        0 => ": no out-of-tree module to judge".to_owned(),
+        number => format!(": {} judged", count(number, "module")),
+    };
+    let mut parts = vec![(Style::Heading, title(target)), (Style::Plain, judged)];
     for (number, style, words) in tallies.into_iter().filter(|(number, ..)| *number > 0) {
         parts.extend([(Style::Plain, ", ".to_owned()), (style, format!("{number} {words}"))]);
     }
@@ -152,6 +155,10 @@ fn group(page: &mut Page, cause: &Finding, members: &[Member<'_>], place: &dyn F
 
 fn accepted(page: &mut Page, results: &[&ModuleResult]) {
     let most = if page.verbose { usize::MAX } else { NAMES_SHOWN };
+    // The dummies have a warning of their own.
+    let is_shown =
+        |result: &&&ModuleResult| page.verbose || !result.errors().any(|error| error.code == Code::DummyModule);
+    let results: Vec<&ModuleResult> = results.iter().filter(is_shown).copied().collect();
     let reasons = distinct(results.iter().filter_map(|result| result.accepted_reason.as_ref()));
     page.gap();
     for reason in reasons {

@@ -1,6 +1,6 @@
-//! Runs a build. This is the only place where modcheck starts another program.
+//! Runs a build.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::{self, Stdio};
 use std::time::SystemTime;
@@ -76,7 +76,10 @@ impl<'r> Builder<'r> {
         if !self.is_quiet {
             command.stdout(std::io::stderr()).stderr(std::io::stderr());
         }
-        let output = command.output().map_err(|error| unreadable(program, &error))?;
+        let output = command.output().map_err(|error| match error.kind() {
+            ErrorKind::NotFound if !program.contains('/') => Error::new(format!("{program} is not installed")),
+            _ => unreadable(program, &error),
+        })?;
         if output.status.success() {
             return Ok(());
         }

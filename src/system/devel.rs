@@ -111,11 +111,13 @@ pub(super) fn find(target: &Target, stack: &Stack) -> Devel {
         (None, None) => false,
     };
     if !record.replaces_headers() {
-        let values = target
-            .values
-            .clone()
-            .with_known("version", core.as_ref().and_then(|core| core.module.version()).or(stack.version.as_deref()));
-        let tree = places(target, &record.devel.trees, &values).into_iter().next().map(Tree::in_root);
+        let version = core.as_ref().and_then(|core| core.module.version()).or(stack.version.as_deref());
+        let values_for = |version: Option<&str>| target.values.clone().with_known("version", version);
+        // A module's version may end in a package's revision, which its source folder leaves out.
+        let versions = [version, version.and_then(|version| Some(version.rsplit_once('-')?.0))];
+        let mut trees =
+            versions.into_iter().flat_map(|version| places(target, &record.devel.trees, &values_for(version)));
+        let (tree, values) = (trees.next().map(Tree::in_root), values_for(version));
         let saved =
             stack.dkms_package(target).and_then(|package| package.build_for(&target.name)).map(|build| &build.folder);
         let beside = saved

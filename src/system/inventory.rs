@@ -16,6 +16,9 @@ use crate::model::error::{Error, Result};
 use crate::model::kmod::DepmodConfig;
 use crate::model::{Map, Name, Set, module_name};
 
+/// In seconds: how far apart the files of one kernel package are taken to be written.
+const LONGEST_INSTALL: i64 = 600;
+
 #[derive(Default)]
 pub struct Inventory {
     /// The kernel's folder, as the target names it.
@@ -159,6 +162,23 @@ impl Inventory {
             ModuleFile::installed(root, self.path_of(&copy.relative), &copy.resolved, copy.is_stock_path).map(Arc::new)
         };
         copy.file.get_or_init(read).clone()
+    }
+
+    /// What could not be read so far.
+    pub fn read_errors(&self) -> impl Iterator<Item = &Error> {
+        self.unreadable.iter().chain(self.copies.iter().filter_map(|copy| copy.file.get()?.as_ref().err()))
+    }
+
+    /// The winners in the kernel's own places that were written long after the rest, and so may be another build's.
+    pub fn overwritten(&self, root: &Root) -> Vec<&Installed> {
+        let stock: Vec<&Installed> = self.winners().filter(|copy| copy.is_stock_path).collect();
+        let written: Vec<Option<i64>> =
+            stock.par_iter().map(|copy| root.stat_resolved(&copy.resolved)?.written()).collect();
+        let mut sorted: Vec<i64> = written.iter().flatten().copied().collect();
+        sorted.sort_unstable();
+        let usual = sorted.get(sorted.len() / 2);
+        let is_late = |time: Option<i64>| time.zip(usual).is_none_or(|(time, usual)| time - usual > LONGEST_INSTALL);
+        stock.into_iter().zip(written).filter(|(_, time)| is_late(*time)).map(|(copy, _)| copy).collect()
     }
 
     /// Reads several files at once. Those that cannot be read are left out.

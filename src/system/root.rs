@@ -51,6 +51,10 @@ pub struct Stat {
 }
 
 impl Stat {
+    pub fn written(&self) -> Option<i64> {
+        self.times.map(|[(seconds, _), _]| seconds)
+    }
+
     /// Whether this file was surely in place when `later` was made. A package manager keeps a file's old time of
     /// writing, so the time of its last change counts too, with a little slack for a tree copied in any order.
     pub fn precedes(&self, later: &Stat) -> bool {
@@ -185,13 +189,16 @@ impl Root {
     }
 
     pub fn stat(&self, path: impl AsRef<Path>) -> Option<Stat> {
-        let resolved = self.resolve(path).ok()?;
-        match self.memory.get(&resolved) {
+        self.stat_resolved(&self.resolve(path).ok()?)
+    }
+
+    pub fn stat_resolved(&self, resolved: &Path) -> Option<Stat> {
+        match self.memory.get(resolved) {
             Some(Node::File(bytes)) => return Some(Stat { size: bytes.len() as u64, times: None }),
             Some(Node::Module(saved)) => return Some(Stat { size: saved.size, times: None }),
             _ => {}
         }
-        let found = fs::metadata(self.host_path(&resolved).ok()?).ok()?;
+        let found = fs::metadata(self.host_path(resolved).ok()?).ok()?;
         Some(Stat {
             size: found.len(),
             times: Some([(found.mtime(), found.mtime_nsec()), (found.ctime(), found.ctime_nsec())]),

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::file::{self, TEXT_LIMIT, unreadable};
 use super::root::Root;
@@ -31,7 +31,13 @@ pub struct Acceptance {
     /// Only failures with this code, so that a new one is still reported.
     pub code: Option<Code>,
     pub kernel: Option<String>,
+    #[serde(deserialize_with = "not_blank")]
     pub reason: String,
+}
+
+fn not_blank<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<String, D::Error> {
+    let text = Some(String::deserialize(deserializer)?).filter(|text| !text.trim().is_empty());
+    text.ok_or_else(|| serde::de::Error::custom("the reason is blank"))
 }
 
 impl Acceptance {

@@ -229,7 +229,10 @@ impl Target {
             (_, Some(table)) if table.is_partial() => {
                 format!("{} lists only some of the kernel's exports.", table.path)
             }
-            _ => "Not all of the kernel's modules could be read.".to_owned(),
+            _ => match self.inventory.read_errors().next() {
+                Some(error) => format!("Not all of the installed modules could be read: {error}."),
+                None => "The kernel's own modules are not here.".to_owned(),
+            },
         }
     }
 

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::symbol_at;
-use crate::diagnose::judge::{Case, Judge, Standing};
+use crate::diagnose::judge::{Case, Judge, Standing, with_all_below};
 use crate::model::finding::{Code, Finding, Fix, Severity};
 use crate::model::prose::list;
 use crate::model::report::Verdict;
+use crate::system::module_file::ModuleFile;
 
 pub fn findings(judge: &Judge<'_>, case: &Case) -> Vec<Finding> {
     let mut failing: Vec<&Arc<Standing>> =
@@ -14,6 +15,30 @@ pub fn findings(judge: &Judge<'_>, case: &Case) -> Vec<Finding> {
     failing.sort_by_key(|standing| (standing.verdict, standing.culprit().name.clone()));
     let groups = failing.chunk_by(|a, b| a.verdict == b.verdict && a.culprit().name == b.culprit().name);
     groups.map(|group| finding(judge, case, group)).collect()
+}
+
+/// Two modules that it needs and that export one symbol. Each loads alone, but the kernel refuses the second.
+pub fn clash(case: &Case) -> Option<Finding> {
+    let needed: Vec<Arc<Standing>> = case.needed().cloned().collect();
+    let may_clash = needed.len() > 1 && needed.iter().any(|standing| !standing.is_all_stock);
+    if !may_clash || needed.iter().any(|standing| standing.verdict == Verdict::Refused) {
+        return None;
+    }
+    // Whatever lies under one dependency has been judged with it.
+    let under: Vec<_> = needed.iter().map(|standing| with_all_below(std::slice::from_ref(standing))).collect();
+    let are_judged = |a: &Arc<ModuleFile>, b: &Arc<ModuleFile>| {
+        under.iter().any(|files| [a, b].iter().all(|one| files.iter().any(|file| file.name == one.name)))
+    };
+    let all = with_all_below(&needed);
+    let pairs = all.iter().filter(|a| !a.is_stock()).flat_map(|a| all.iter().map(move |b| (a, b)));
+    pairs.filter(|(a, b)| !are_judged(a, b)).find_map(|(a, b)| {
+        let shared = a.module.exports.iter().find(|export| b.export(&export.name).is_some())?;
+        let message = format!("needs both {} and {}, which cannot be loaded together", a.name, b.name);
+        let finding = Finding::error(Code::DependencyRefused, message)
+            .detail(format!("Both export {}, and the kernel refuses whichever comes second.", shared.name))
+            .fix(Fix::new(format!("install a {} and a {} that are made to go together", a.name, b.name)));
+        Some(finding)
+    })
 }
 
 /// `group` holds the dependencies that fail because of one module.
@@ -56,7 +81,7 @@ fn finding(judge: &Judge<'_>, case: &Case, group: &[&Arc<Standing>]) -> Finding 
         // A module of the set has a result of its own.
         Some(cause) if !judge.resolver.is_in_set(culprit) => finding
             .detail(format!("{}: {} [{}].", culprit.shown, cause.message, cause.code))
-            .fixes(cause.fixes)
+            .fixes(cause.fixes.into_iter().map(|fix| Fix { summary: format!("for {name}, {}", fix.summary), ..fix }))
             .notes(cause.notes),
         _ => finding,
     }

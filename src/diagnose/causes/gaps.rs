@@ -6,6 +6,7 @@ use crate::diagnose::{install, signature};
 use crate::loader::Gap;
 use crate::model::finding::{Code, Finding, Fix};
 use crate::model::prose::count;
+use crate::system::target::Extent;
 
 pub fn findings(judge: &Judge<'_>, case: &Case) -> Vec<Finding> {
     let target = judge.target;
@@ -41,9 +42,13 @@ pub fn findings(judge: &Judge<'_>, case: &Case) -> Vec<Finding> {
     }
     if lacks_exports || !imports.is_empty() {
         let left = format!("{} could not be judged.", count(imports.len() + usize::from(lacks_exports), "import"));
-        let finding = missing("not all of the kernel's exports are known").details([target.why_partial(), left]);
-        let finding = with_headers(finding.symbols(imports));
-        findings.insert(0, finding.fix(Fix::new("give the kernel's whole Module.symvers with --symvers FILE")));
+        let why = target.why_partial();
+        let as_root = why.contains("Permission denied").then(|| Fix::new("run modcheck as root"));
+        let finding = missing("not all of the kernel's exports are known").details([why, left]);
+        let finding = finding.symbols(imports).fixes(as_root);
+        let give_table = Fix::new("give the kernel's whole Module.symvers with --symvers FILE");
+        findings
+            .insert(0, if target.extent() == Extent::Whole { finding } else { with_headers(finding).fix(give_table) });
     }
     findings
 }

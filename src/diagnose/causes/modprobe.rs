@@ -1,19 +1,13 @@
 //! What modprobe's configuration does to an installed module.
 
-use crate::diagnose::judge::Judge;
+use crate::diagnose::judge::{Judge, Question};
 use crate::model::command::Command;
 use crate::model::finding::{Code, Finding, Fix, Severity};
 use crate::system::module_file::ModuleFile;
 
-fn does_nothing(command: &str) -> bool {
-    let program = command.trim().trim_end_matches(';').rsplit('/').next().unwrap_or("");
-    command.split_whitespace().count() == 1 && matches!(program, "true" | "false" | ":")
-}
-
-/// An `install` line that runs `true` or `false` is the usual way to ban a module.
 pub fn refusal(judge: &Judge<'_>, file: &ModuleFile) -> Option<Finding> {
     let config = file.is_installed().then(|| judge.target.machine.modprobe())?;
-    let (path, command) = config.install(&file.name).filter(|(_, command)| does_nothing(command))?;
+    let (path, command) = config.ban(&file.name)?;
     let finding = Finding::error(Code::Blacklisted, "modprobe is configured not to load it")
         .detail(format!("{path} has it run `{command}` instead. insmod would still load it."))
         .fix(Fix::new(format!("take the line `install {}` out of {path}", file.name)))
@@ -27,12 +21,11 @@ pub(super) fn caution(judge: &Judge<'_>, file: &ModuleFile) -> Option<Finding> {
         let finding =
             Finding::new(Severity::Note, Code::Assumed, "modprobe runs a command for it, which was taken to load it")
                 .detail(format!("{path} has it run `{command}`."));
-        return (!does_nothing(command)).then_some(finding);
+        return config.ban(&file.name).is_none().then_some(finding);
     }
     let place = config.blacklisted.get(&file.name)?;
     // Distributions blacklist dozens of their own modules on purpose, so a scan only notes it.
-    let severity =
-        if judge.policy.question == crate::diagnose::judge::Question::Now { Severity::Warning } else { Severity::Note };
+    let severity = if judge.policy.question == Question::Now { Severity::Warning } else { Severity::Note };
     let finding =
         Finding::new(severity, Code::Blacklisted, "it is blacklisted, so it loads by name but not for its hardware")
             .fix(Fix::new(format!("to have it load by itself, take it off the blacklist in {place}")));

@@ -22,7 +22,7 @@ pub(super) fn findings(judge: &Judge<'_>, case: &Case, failed: &mut Failures<'_>
         Some(owner) if failure.differs() => !failure.is_from_stock || (!module.is_in_tree() && has_a_rival(owner)),
         _ => false,
     };
-    let failures = failed.take(is_claimed);
+    let mut failures = failed.take(is_claimed);
     if failures.is_empty() {
         return Vec::new();
     }
@@ -37,6 +37,10 @@ pub(super) fn findings(judge: &Judge<'_>, case: &Case, failed: &mut Failures<'_>
         () if is_stock_winning => format!("built for another {names} than the kernel's own, which will load"),
         () => format!("built for another {names} than the one that will load"),
     };
+    // With no dependency absent, what nothing exports was in that other build too.
+    if !other_kernel && super::imports::absent_dependencies(judge, case).is_empty() {
+        failures.extend(failed.take(|failure| failure.is_absent() && failure.owner.is_none()));
+    }
     let source = |failure: &Failure<'_>| match &case.origins[failure.position] {
         Origin::GivenTable(path) => Some(path.clone()),
         Origin::File(file) => Some(file.shown.clone()),

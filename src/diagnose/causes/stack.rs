@@ -40,7 +40,7 @@ fn concerns(case: &Case, record: &Provider, failure: &Failure<'_>) -> bool {
     let is_from_sibling = case.origins[failure.position].file().is_some_and(|file| !file.is_installed());
     let is_its = match &failure.owner {
         Some(owner) => record.modules.matches(owner),
-        None => [&record.symbols, &record.own_symbols].iter().any(|names| names.matches(&failure.import.name)),
+        None => record.exports_to(&case.file.module, &failure.import.name),
     };
     is_its && !is_from_sibling && (failure.differs() || failure.is_absent())
 }
@@ -118,11 +118,10 @@ pub fn in_tree(judge: &Judge<'_>, case: &Case, stack: &Stack) -> Finding {
 pub fn shows_marker(case: &Case, record: &Provider) -> bool {
     let module = &case.file.module;
     module.depends().any(|name| record.markers.iter().any(|marker| name == *marker))
-        || module.imports.iter().any(|import| {
-            // Other projects' compatibility layers have used the same names.
-            record.own_symbols.matches(&import.name)
-                && (record.markers.is_empty() || !import.name.starts_with("backport_"))
-        })
+        || module
+            .imports
+            .iter()
+            .any(|import| record.own_symbols.matches(&import.name) && record.exports_to(module, &import.name))
 }
 
 /// A development tree on this machine that has every CRC that the module wants.
@@ -190,11 +189,10 @@ fn missing(
         .fix(install::provider(target, record));
     // The kernel's own stack will do, unless the module exists to use what only the provider has.
     let project = target.database.project_of_module(&case.file.name);
-    let is_marker = |name: &str| name.ends_with("dependency_symbol");
-    let needs_it = failures
-        .iter()
-        .any(|failure| record.own_symbols.matches(&failure.import.name) && !is_marker(&failure.import.name))
-        || project.is_some_and(|project| project.dummy.as_ref().is_some_and(|dummy| dummy.provider == record.name));
+    let needs_it = failures.iter().any(|failure| {
+        record.own_symbols.matches(&failure.import.name) && !record.marker_symbols.matches(&failure.import.name)
+    }) || project
+        .is_some_and(|project| project.dummy.as_ref().is_some_and(|dummy| dummy.provider == record.name));
     if record.replaces.is_none() || needs_it {
         return finding;
     }

@@ -6,7 +6,7 @@ use super::needs::Need;
 use super::{Form, Obstacle, Rebuild, Settings, kernel_build, missing_headers};
 use crate::diagnose::install;
 use crate::knowledge::template::Template;
-use crate::model::command::{CURRENT_FOLDER, Command};
+use crate::model::command::{CURRENT_FOLDER, Command, is_plain};
 use crate::model::error::{Error, Result};
 use crate::model::finding::{Code, Finding, Fix, Severity};
 use crate::model::prose::{distinct, list};
@@ -58,6 +58,9 @@ impl<'t> Rebuild<'t> {
                 format!("there is no development tree of {} that matches the modules which will load", stack.title())
             }
             Obstacle::Unsupported(stack, _) => format!("{project} has no setting for {}", stack.record.title),
+            Obstacle::UnknownHeaders(source) => {
+                format!("{source} replaces a part of the kernel, and it is not known where its headers are")
+            }
             Obstacle::UnsafePath(path) => format!("make would split or expand {}", path.replace(CURRENT_FOLDER, ".")),
         }
     }
@@ -70,6 +73,14 @@ impl<'t> Rebuild<'t> {
                 vec![install, Fix::new("if its headers are somewhere else, name that folder with --ofed DIR")]
             }
             Obstacle::Unsupported(_, choices) => choices.iter().map(Fix::new).collect(),
+            Obstacle::UnknownHeaders(source) => vec![
+                Fix::new(format!(
+                    "rebuild with both the headers and the Module.symvers of the build that {source} came from; \
+                     the table alone gives a module that loads and then corrupts memory"
+                )),
+                Fix::new("if that is OFED, name its development tree with --ofed DIR"),
+                Fix::new("describe it in a record, and give that with --db DIR"),
+            ],
             Obstacle::UnsafePath(_) => {
                 vec![Fix::new(format!("{}; move it to a plain path, and run modcheck again", self.describe(obstacle)))]
             }
@@ -121,13 +132,18 @@ impl<'t> Rebuild<'t> {
     fn in_source(&self, settings: &Settings) -> Fix {
         let whose = self.project.as_ref().map_or("its".to_owned(), |project| format!("{}'s", project.title));
         let build = self.commands(settings, true).into_iter().reduce(|line, next| line.join("&&", next));
-        let mut fix = Fix::new(format!("{}, in {whose} source folder", self.purpose()))
+        let on_target = |folder: &Path| self.target.root().target_path(folder).unwrap_or_else(|| folder.to_owned());
+        let folder = self.source.as_ref().map(|source| on_target(&source.folder).to_string_lossy().into_owned());
+        let place = match folder.as_deref().is_none_or(is_plain) {
+            true => format!("{whose} source folder"),
+            false => format!("a copy of {whose} source folder whose path make will not split or expand"),
+        };
+        let mut fix = Fix::new(format!("{}, in {place}", self.purpose()))
             .run_all(missing_headers(self.target))
             .run_all(settings.relinks.clone())
             .run_all(self.table_commands(settings, CURRENT_FOLDER))
             .run_all(build);
-        let on_target = |folder: &Path| self.target.root().target_path(folder).unwrap_or_else(|| folder.to_owned());
-        fix.cwd = self.source.as_ref().map(|source| on_target(&source.folder).to_string_lossy().into_owned());
+        fix.cwd = folder.filter(|folder| is_plain(folder));
         fix
     }
 

@@ -44,7 +44,12 @@ pub fn kernel_build(target: &Target) -> String {
     found.or_else(beside_table).unwrap_or_else(|| format!("/lib/modules/{release}/build"))
 }
 
-/// The command that installs the kernel's headers, if they are missing.
+/// The command that installs the kernel's headers, if they are missing or are another build's.
 pub fn missing_headers(target: &Target) -> Option<Command> {
-    install::kernel_headers(target).filter(|_| target.values.get("kernel_build").is_none())
+    let is_stale =
+        target.extras.symvers.is_none() && target.stale_tables.iter().any(|path| path.ends_with("/Module.symvers"));
+    match target.values.get("kernel_build") {
+        None => install::kernel_headers(target),
+        Some(_) => install::kernel_headers_again(target).filter(|_| is_stale),
+    }
 }

@@ -7,6 +7,7 @@ use crate::diagnose::judge::{Case, Judge};
 use crate::diagnose::resolve::Origin;
 use crate::knowledge::project::Project;
 use crate::knowledge::provider::Provider;
+use crate::model::export::Crc;
 use crate::model::module::Module;
 use crate::system::devel::describes;
 use crate::system::kernel_files::Table;
@@ -100,12 +101,7 @@ impl<'t> Rebuild<'t> {
             let stock_owner = || Some(target.symbols()?.get(&import.name)?.module());
             let provides = |stack: &&Stack| match case.owner(position).cloned().or_else(stock_owner) {
                 Some(owner) => stack.record.modules.matches(&owner),
-                None => {
-                    !import.weak
-                        && [&stack.record.symbols, &stack.record.own_symbols]
-                            .iter()
-                            .any(|names| names.matches(&import.name))
-                }
+                None => !import.weak && stack.record.exports_to(&file.module, &import.name),
             };
             let is_given_file = origin.file().is_some_and(|provider| !provider.is_installed());
             match (target.stacks().iter().find(provides).filter(|_| !is_given_file), origin) {
@@ -155,8 +151,28 @@ pub(super) fn table_of(target: &Target, provider: &ModuleFile) -> Option<String>
     beside.chain(saved).find(|table| describes(table, provider)).map(|table| table.path)
 }
 
+/// Whether a module gives another CRC to something that the kernel's own headers declare.
+pub(super) fn changes_kernel_types(target: &Target, provider: &ModuleFile) -> bool {
+    provider.module.exports.iter().any(|export| differs_from_kernel(target, &provider.name, &export.name, export.crc))
+}
+
+pub(super) fn table_changes_kernel_types(target: &Target, path: &str) -> bool {
+    let mut rows = target.provider_tables().filter(|table| table.path == path).flat_map(|table| table.symbols.rows());
+    rows.any(|row| differs_from_kernel(target, &row.module(), row.name, row.crc))
+}
+
+fn differs_from_kernel(target: &Target, module: &str, symbol: &str, crc: Option<Crc>) -> bool {
+    let in_table = target.symbols().and_then(|table| table.get(symbol)).map(|row| row.crc);
+    in_table.or_else(|| Some(target.stock_copy(module)?.export(symbol)?.crc)).is_some_and(|own| own != crc)
+}
+
 fn mentions(text: &str, record: &Provider) -> bool {
-    let folders = record.devel.replaced_headers.iter().map(|folder| folder.trim_start_matches("include/"));
+    let folders = record
+        .devel
+        .replaced_headers
+        .iter()
+        .chain(&record.devel.more_headers)
+        .map(|folder| folder.trim_start_matches("include/"));
     let includes = |folder: &str| ['<', '"'].iter().any(|mark| text.contains(&format!("{mark}{folder}/")));
     let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     folders.into_iter().any(includes) || words.any(|word| record.own_symbols.matches(word))

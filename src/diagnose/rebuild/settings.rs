@@ -41,6 +41,8 @@ pub enum Obstacle<'t> {
     NoDevel(&'t Stack),
     /// The project cannot be built against this provider. These are the choices that remain.
     Unsupported(&'t Stack, Vec<String>),
+    /// This replaces modules of the kernel's with other types, and no record says where its headers are.
+    UnknownHeaders(String),
     /// make would split or expand this path.
     UnsafePath(String),
 }
@@ -51,6 +53,12 @@ impl<'t> Rebuild<'t> {
         let (mut extra_symbols, mut includes) = (Vec::new(), Vec::new());
         for need in &self.needs {
             let table = match need {
+                Need::Table(path) if needs::table_changes_kernel_types(self.target, path) => {
+                    return Err(Obstacle::UnknownHeaders(path.clone()));
+                }
+                Need::Module(file) if needs::changes_kernel_types(self.target, file) => {
+                    return Err(Obstacle::UnknownHeaders(file.shown.clone()));
+                }
                 Need::Table(path) => Some(path.clone()),
                 Need::Module(file) => {
                     let input = if file.is_installed() {

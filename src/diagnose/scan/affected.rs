@@ -5,13 +5,16 @@ use crate::formats::kmod;
 use crate::model::export::VMLINUX;
 use crate::model::{Name, Set, module_name};
 use crate::system::inventory::Installed;
-use crate::system::target::Target;
+use crate::system::target::{Extent, Target};
 
 /// The out-of-tree winners and the in-tree modules above them, by name.
 pub fn modules<'t>(target: &'t Target, progress: &dyn Progress) -> Vec<&'t Installed> {
     let inventory = &target.inventory;
+    let suspects = inventory.overwritten(target.root());
+    inventory.open_all(target.root(), suspects.iter().copied());
+    let suspects: Set<&Name> = suspects.iter().map(|copy| &copy.name).collect();
     let overwrites_stock = |copy: &&Installed| {
-        target.stacks().iter().any(|stack| stack.record.modules.matches(&copy.name))
+        (suspects.contains(&copy.name) || target.stacks().iter().any(|stack| stack.record.modules.matches(&copy.name)))
             && target.read(copy).is_ok_and(|file| !file.is_stock())
     };
     let added: Vec<&Installed> =
@@ -44,7 +47,7 @@ pub fn modules<'t>(target: &'t Target, progress: &dyn Progress) -> Vec<&'t Insta
 fn loses_exports(target: &Target, added: &[&Installed], exported: &Set<&str>) -> bool {
     let replaces = |copy: &&&Installed| target.inventory.copies(&copy.name).iter().any(|other| other.is_stock_path);
     let replaced: Set<&str> = added.iter().filter(replaces).map(|copy| copy.name.as_str()).collect();
-    match target.symbols().filter(|_| target.extent() == crate::system::target::Extent::Whole) {
+    match target.symbols().filter(|_| target.extent() == Extent::Whole) {
         _ if replaced.is_empty() => false,
         Some(table) => table
             .rows()

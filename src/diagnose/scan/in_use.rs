@@ -33,7 +33,7 @@ impl Usage {
         let devices = Devices::read(root);
         let mut reasons: BTreeMap<Name, Reason> = BTreeMap::new();
         // systemd and udev both pass over a blacklisted module.
-        let is_allowed = |name: &Name| !modprobe.blacklisted.contains_key(name) && modprobe.install(name).is_none();
+        let is_allowed = |name: &Name| !modprobe.blacklisted.contains_key(name) && modprobe.ban(name).is_none();
         reasons.extend(
             hardware::drivers(target, &devices).into_iter().filter(is_allowed).map(|name| (name, Reason::Hardware)),
         );

@@ -88,6 +88,7 @@ fn scan_one(target: &Target, scope: Scope, policy: Policy, progress: &dyn Progre
     let judge = Judge::new(target, policy, Vec::new());
     report.results = modules.par_iter().map(|module| judge.result_of(module)).collect();
 
+    report.warnings.extend(judge.unread_initramfs().filter(|_| scope == Scope::InUse));
     in_use::add_dropped_hardware(&judge, &mut report.results);
     if scope == Scope::InUse {
         in_use::add_missing(&judge, &usage, &mut report.results);

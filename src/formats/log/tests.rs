@@ -40,7 +40,8 @@ const LINES: [&str; 7] = [
 #[test]
 fn a_log_reads_the_same_however_it_was_prefixed_or_pasted() {
     let expected = messages(&log(&LINES.join("\n")));
-    assert_eq!(expected.len(), LINES.len());
+    let failures = expected.iter().filter(|(_, message, _)| !matches!(message, Message::Fact(_)));
+    assert_eq!(failures.count(), LINES.len(), "{expected:#?}");
     let prefixes = [
         "",
         "[   12.345678] ",

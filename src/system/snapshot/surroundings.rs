@@ -73,7 +73,11 @@ fn kmod(target: &Target, miniature: &mut Miniature<'_>) {
         lines.push((path, format!("blacklist {name}\n")));
     }
     for (name, (path, command)) in config.installs.iter().filter(|(name, _)| config.install(name).is_some()) {
-        let command = if command.contains(' ') { "(left out of the snapshot)" } else { command };
+        let command = match config.ban(name) {
+            _ if !command.contains(' ') => command,
+            Some(_) => "false",
+            None => "(left out of the snapshot)",
+        };
         lines.push((path, format!("install {name} {command}\n")));
     }
     lines.sort();

@@ -87,10 +87,6 @@ impl Ko {
         self.with(|ko| ko.imports.push(Import { name: name.into(), crc: Some(crc(origin, name)), weak: false }))
     }
 
-    pub fn weak_import(self, name: &str, origin: &str) -> Ko {
-        self.import(name, origin).with(|ko| ko.imports.last_mut().unwrap().weak = true)
-    }
-
     pub fn unversioned_import(self, name: &str) -> Ko {
         self.import(name, OWN).with(|ko| ko.imports.last_mut().unwrap().crc = None)
     }

@@ -168,6 +168,8 @@ impl Machine {
 
 /// The part of a shell line that the shell interprets: all but single-quoted and escaped text.
 pub fn unquoted(line: &str) -> String {
+    // A printf of single-quoted text is how control characters are written.
+    let line = &line.replace("\"$(printf '", "'").replace("')\"", "'");
     let (mut live, mut characters, mut in_double_quotes) = (String::new(), line.chars(), false);
     while let Some(character) = characters.next() {
         match character {

@@ -32,7 +32,6 @@ pub fn checks<'a>(kernel: &'a Kernel) -> Result<Vec<Check<'a>>> {
     guest.secure_boot(variables_with_enrolled_keys(&kernel.bench.cache)?);
     guest.modprobe("efivarfs", "efivarfs");
     guest.step("mount", &["mount", "-t", "efivarfs", "none", "/sys/firmware/efi/efivars"]);
-    guest.step("keys", &["sh", "-c", "cat /proc/keys /sys/kernel/security/lockdown /sys/module/module/parameters/sig_enforce; ls -l /sys/firmware/efi/mok-variables /sys/firmware/efi/efivars"]);
     let files =
         (cases.iter()).map(|(_, module, key, _)| signed_copy(kernel, module, *key)).collect::<Result<Vec<_>>>()?;
     let mut arguments = vec!["check"];

@@ -53,12 +53,7 @@ pub fn cases(kernel: &Kernel) -> Vec<Case> {
         bad("writable-code", hello().section_header(POINTERS, SH_FLAGS, rwx)),
         bad("common-symbol", hello().symbol("kfree", ST_SHNDX, SHN_COMMON as usize)),
         bad("symbol-section-index", hello().symbol("kfree", ST_SHNDX, NO_SUCH_SECTION)),
-        // Distributions report this one when the headers belong to another build.
-        Case::refused(
-            "elf/relocation-target-not-zero",
-            "wrong-kernel",
-            hello().edit_section(POINTERS, |pointers| pointers.fill(1)),
-        ),
+        bad("relocation-target-not-zero", hello().edit_section(POINTERS, |pointers| pointers.fill(1))),
         bad("relocation-type", hello().edit_section(".rela.rodata", |entries| entries[8] = 99)),
         // Debian allows a BTF mismatch, so these kernels can show only the passing side.
         loads("damaged-btf", with_btf.edit_section(".BTF", |btf| btf.fill(0xee))),

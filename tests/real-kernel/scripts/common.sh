@@ -14,6 +14,16 @@ die() {
     exit 2
 }
 
+# install_packages [PACKAGE...]: the suite's tools, and any others.
+# shellcheck disable=SC2120 # only some callers add any
+install_packages() {
+    [[ $EUID == 0 ]] || die "this needs root, for apt and for mount namespaces"
+    apt-get -qq update
+    DEBIAN_FRONTEND=noninteractive quietly "$cache/apt.log" apt-get install -y --no-install-recommends --no-upgrade \
+        binutils busybox-static cpio debian-archive-keyring gcc-12 jq kmod libelf1 make openssl pahole patch \
+        qemu-system-x86 xz-utils zstd "$@"
+}
+
 # digest TEXT [PATH...]: one hash of some text and of every file under the paths.
 digest() {
     local text=$1

@@ -49,7 +49,7 @@ pub fn finding(judge: &Judge<'_>, case: &Case) -> Finding {
         Rebuild::of_case(judge, case).mend(finding)
     };
     match &case.signature {
-        SignatureStatus::Malformed => damaged("its signature is malformed"),
+        SignatureStatus::Malformed | SignatureStatus::StrayFields => damaged("its signature is malformed"),
         SignatureStatus::BadDigest { .. } => damaged("it was changed after it was signed"),
         SignatureStatus::UnknownKey { signer } => {
             refused("its key is not trusted, and the kernel insists on a trusted signature")

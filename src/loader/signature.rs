@@ -17,9 +17,19 @@ pub(super) fn check(attempt: &Attempt<'_>, step: &mut Step<'_>) {
     let is_foreign = attempt.signature_style.is_some_and(|style| style != known_style);
     let signature = if is_foreign { &SignatureStatus::Unsupported } else { attempt.signature };
     let gives_reasons = kernel.has(Trait::SignatureReasons);
+    let complaint = match signature {
+        SignatureStatus::StrayFields => Some("module: PKCS#7 signature info has unexpected non-zero params"),
+        SignatureStatus::Unsupported if attempt.signature_style != Some(SignatureStyle::Pkcs7) => {
+            Some("module: not signed with expected PKCS#7 message")
+        }
+        _ => None,
+    };
+    if let Some(line) = complaint.filter(|_| gives_reasons && known_style == SignatureStyle::Pkcs7) {
+        step.log(line.to_owned());
+    }
     // These are fatal even where an unsigned module would load.
     let is_damaged = match signature {
-        SignatureStatus::Malformed | SignatureStatus::BadDigest { .. } => true,
+        SignatureStatus::Malformed | SignatureStatus::StrayFields | SignatureStatus::BadDigest { .. } => true,
         SignatureStatus::Unsupported => !gives_reasons,
         _ => false,
     };
@@ -43,7 +53,7 @@ pub(super) fn check(attempt: &Attempt<'_>, step: &mut Step<'_>) {
         SignatureStatus::UnknownKey { .. } if attempt.keys == Keys::All => "module with unavailable key",
         SignatureStatus::UnknownKey { .. } => return step.gap(Gap::Keys),
         SignatureStatus::Unverifiable { .. } => return step.gap(Gap::SignatureAlgorithm),
-        SignatureStatus::Valid { .. } | SignatureStatus::Malformed | SignatureStatus::BadDigest { .. } => return,
+        _ => return,
     };
     let line =
         if enforcement.by_lockdown_only { LOCKDOWN.to_owned() } else { format!("Loading of {reason} is rejected") };

@@ -9,6 +9,8 @@ pub enum SignatureStatus {
     Unsigned,
     /// Refused whether or not signatures are enforced.
     Malformed,
+    /// The same, for fields of the trailer that PKCS#7 leaves unused and that are not zero.
+    StrayFields,
     /// A trailer or an algorithm that no kernel knows, which counts as unsigned.
     Unsupported,
     /// An algorithm, such as ML-DSA, that the kernel may know but we do not.
@@ -33,7 +35,7 @@ impl SignatureStatus {
         use SignatureStatus::*;
         match self {
             Unverifiable { signer } | UnknownKey { signer } | BadDigest { signer } | Valid { signer } => Some(signer),
-            Unsigned | Malformed | Unsupported => None,
+            Unsigned | Malformed | StrayFields | Unsupported => None,
         }
     }
 }

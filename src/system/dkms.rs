@@ -164,7 +164,9 @@ impl Package {
     /// Whether DKMS builds it for each new kernel.
     pub fn is_autoinstalled(&self, root: &Root) -> bool {
         let script = self.config(root) + "\n" + &root.text(settings_file(&self.name)).unwrap_or_default();
-        assignment(&script, "AUTOINSTALL").is_some_and(|value| !value.is_empty() && !value.starts_with(['n', 'N']))
+        let words = statements(&script).flat_map(|line| line.split([' ', '\t', ';']));
+        let value = words.filter_map(|word| word.strip_prefix("AUTOINSTALL=")).last().unwrap_or_default();
+        value.trim_matches(['"', '\'']).starts_with(|first: char| !matches!(first, 'n' | 'N'))
     }
 
     /// The modules of its builds for any kernel or, if it has none, those that its `dkms.conf` names outright.

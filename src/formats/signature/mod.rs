@@ -42,7 +42,7 @@ fn verify_trailer(signed: &[u8], trusted: &[Certificate]) -> Option<SignatureSta
     let (rest, signature) = split_tail(rest, u32::from_be_bytes(*descriptor.last_chunk()?) as usize)?;
     match descriptor[..8] {
         [0, 0, ID_PKCS7, 0, 0, 0, 0, 0] => Some(pkcs7::verify(rest, signature, trusted)),
-        [_, _, ID_PKCS7, ..] => None,
+        [_, _, ID_PKCS7, ..] => Some(SignatureStatus::StrayFields),
         [algorithm, hash, ID_X509, name_length, id_length, ..] => {
             let (rest, key_id) = split_tail(rest, id_length.into())?;
             let (content, name) = split_tail(rest, name_length.into())?;

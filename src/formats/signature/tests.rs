@@ -88,7 +88,7 @@ fn the_descriptor_is_checked() {
     let message = fixture("rsa-sha256.p7s");
     assert_eq!(verify(&fixture("content"), &[]), Unsigned);
     assert_eq!(verify(&with_trailer(b"", &message, [0, 0, 0, 0, 0]), &[]), Unsupported);
-    assert_eq!(verify(&with_trailer(b"", &message, [0, 4, ID_PKCS7, 0, 0]), &[]), Malformed);
+    assert_eq!(verify(&with_trailer(b"", &message, [0, 4, ID_PKCS7, 0, 0]), &[]), SignatureStatus::StrayFields);
     assert_eq!(verify(&signed("rsa-sha256")[fixture("content").len()..], &[]), Malformed);
     for cut in 0..message.len() {
         assert_eq!(verify(&with_trailer(b"", &message[..cut], [0, 0, ID_PKCS7, 0, 0]), &[]), Malformed);

@@ -44,7 +44,11 @@ impl Progress for Bar {
 
     fn advance(&self) {
         self.bar.inc(1);
-        if self.is_wanted && self.bar.position() % 64 == 0 && self.bar.is_hidden() && self.bar.elapsed() > PATIENCE {
+        if self.is_wanted
+            && self.bar.position().is_multiple_of(64)
+            && self.bar.is_hidden()
+            && self.bar.elapsed() > PATIENCE
+        {
             self.bar.set_draw_target(ProgressDrawTarget::stderr());
         }
     }

@@ -43,14 +43,15 @@ impl Origin {
 }
 
 type Resolved = (Origin, Lookup);
+/// The files that were looked for beside an input, by folder and name.
+type Neighbours = Map<(PathBuf, Name), Option<Arc<ModuleFile>>>;
 
 pub struct Resolver<'t> {
     target: &'t Target,
     set: Vec<Arc<ModuleFile>>,
     /// The modules that a given table stands in for.
     tabled: Set<Name>,
-    /// The files that were looked for beside an input, by folder and name.
-    neighbours: Mutex<Map<(PathBuf, Name), Option<Arc<ModuleFile>>>>,
+    neighbours: Mutex<Neighbours>,
 }
 
 impl<'t> Resolver<'t> {

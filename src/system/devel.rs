@@ -172,13 +172,11 @@ pub fn kernel_header_trees(target: &Target) -> Vec<Tree> {
     let build = target.values.get("kernel_build");
     let included = build.and_then(|build| {
         let makefile = target.root().text(format!("{build}/Makefile"))?;
-        Some(
-            makefile
-                .lines()
-                .take(8)
-                .find_map(|line| line.strip_prefix("include /")?.trim().strip_suffix("/Makefile"))
-                .map(|path| format!("/{path}"))?,
-        )
+        makefile
+            .lines()
+            .take(8)
+            .find_map(|line| line.strip_prefix("include /")?.trim().strip_suffix("/Makefile"))
+            .map(|path| format!("/{path}"))
     });
     let folders = [Some(target.inventory.path_of("source")), build.map(str::to_owned), included];
     folders.into_iter().flatten().filter(|folder| target.root().is_folder(folder)).map(Tree::in_root).collect()

@@ -64,10 +64,10 @@ pub fn modules_below(folder: &Path) -> Vec<Result<PathBuf>> {
             Ok(entry) if entry.file_type().is_dir() || module_stem(&entry.file_name().to_string_lossy()).is_none() => {}
             Ok(entry) if entry.path().canonicalize().is_ok_and(|file| !seen.insert(file)) => {}
             Ok(entry) => paths.push(Ok(entry.into_path())),
-            Err(error) => paths.push(Err(unreadable(
-                error.path().unwrap_or(folder).to_owned(),
-                &error.into_io_error().unwrap_or(std::io::ErrorKind::Other.into()),
-            ))),
+            Err(error) => {
+                let path = error.path().unwrap_or(folder).to_owned();
+                paths.push(Err(unreadable(path, &error.into_io_error().unwrap_or(std::io::ErrorKind::Other.into()))));
+            }
         }
     }
     paths

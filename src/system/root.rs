@@ -43,11 +43,14 @@ pub enum Kind {
     File,
 }
 
-/// A file's size, and its times as seconds and nanoseconds. A file in memory has no times.
+/// Seconds and nanoseconds.
+type Time = (i64, i64);
+
+/// A file's size, and the times of its last write and change. A file in memory has no times.
 #[derive(Clone, Copy, Debug)]
 pub struct Stat {
     pub size: u64,
-    times: Option<[(i64, i64); 2]>,
+    times: Option<[Time; 2]>,
 }
 
 impl Stat {
@@ -58,7 +61,7 @@ impl Stat {
     /// Whether this file was surely in place when `later` was made. A package manager keeps a file's old time of
     /// writing, so the time of its last change counts too, with a little slack for a tree copied in any order.
     pub fn precedes(&self, later: &Stat) -> bool {
-        let in_order = |([written, changed], [then_written, then_changed]): ([(i64, i64); 2], [(i64, i64); 2])| {
+        let in_order = |([written, changed], [then_written, then_changed]): ([Time; 2], [Time; 2])| {
             written < then_written && changed.0 <= then_changed.0 + 2
         };
         self.times.zip(later.times).is_some_and(in_order)

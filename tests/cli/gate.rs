@@ -71,10 +71,11 @@ fn nothing_is_written_for_a_wrong_name_or_over_an_edited_gate() {
 
 #[test]
 fn status_finds_a_gate_that_dkms_would_not_reach() {
-    let breakages: [(&dyn Fn(&Machine), &str); 3] = [
-        (&|machine| machine.remove("/usr/bin/modcheck"), "not there to run"),
-        (&|machine| machine.write("/etc/dkms/store-1.conf", "PRE_INSTALL=other\n"), "store-1.conf sets PRE_INSTALL"),
-        (&|machine| machine.write("/usr/share/dkms/modules_to_force_install/list", "store\n"), "force"),
+    type Breakage = fn(&Machine);
+    let breakages: [(Breakage, &str); 3] = [
+        (|machine| machine.remove("/usr/bin/modcheck"), "not there to run"),
+        (|machine| machine.write("/etc/dkms/store-1.conf", "PRE_INSTALL=other\n"), "store-1.conf sets PRE_INSTALL"),
+        (|machine| machine.write("/usr/share/dkms/modules_to_force_install/list", "store\n"), "force"),
     ];
     for (break_it, cause) in breakages {
         let machine = with_package();

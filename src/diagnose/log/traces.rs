@@ -230,18 +230,16 @@ impl<'a> Group<'a> {
 
     /// The releases and kernels that the traces come from.
     fn builds(&self, provider: &Provider) -> Option<String> {
-        let mut builds: Ordered<(Option<&str>, Option<&str>), u64> = Ordered::default();
+        let mut builds: Ordered<Build<'a>, u64> = Ordered::default();
         for (trace, count) in &self.traces {
             *builds.entry((release(provider, trace), trace.kernel.as_deref())).or_default() += count;
         }
-        let name = |(release, kernel): &(Option<&str>, Option<&str>)| match (release, kernel) {
+        let name = |(release, kernel): &Build<'a>| match (release, kernel) {
             (Some(release), Some(kernel)) => Some(format!("{} {release} on {kernel}", provider.title)),
             (Some(release), None) => Some(format!("{} {release}", provider.title)),
             (None, kernel) => kernel.map(|kernel| format!("kernel {kernel}")),
         };
-        let differ = |part: fn(&(Option<&'a str>, Option<&'a str>)) -> Option<&'a str>| {
-            distinct(builds.keys().filter_map(part)).len() > 1
-        };
+        let differ = |part: fn(&Build<'a>) -> Option<&'a str>| distinct(builds.keys().filter_map(part)).len() > 1;
         let differing = match (differ(|build| build.0), differ(|build| build.1)) {
             (true, true) => format!("releases of {} and different kernels", provider.title),
             (true, false) => format!("releases of {}", provider.title),
@@ -258,6 +256,9 @@ impl<'a> Group<'a> {
         Some(format!("The traces come from different {differing}: {}.", listed(each)))
     }
 }
+
+/// The provider's release and the kernel, as far as a trace shows them.
+type Build<'a> = (Option<&'a str>, Option<&'a str>);
 
 /// The linked modules that make up a provider's stack, or the kernel's in its place.
 fn members<'a>(provider: &'a Provider, trace: &'a Trace) -> impl Iterator<Item = &'a (Name, bool)> {

@@ -76,10 +76,9 @@ impl<'t> Resolver<'t> {
     pub fn resolve(&self, user: &Arc<ModuleFile>) -> Vec<Resolved> {
         let siblings = self.siblings(user);
         let scope = Scope { target: self.target, user, siblings: &siblings, tabled: &self.tabled };
-        // Decoding is most of a check's time, so the likely providers are decoded side by side.
         let likely = user.module.depends().filter(|name| !scope.is_replaced(name));
         let inventory = &self.target.inventory;
-        inventory.open_all(self.target.root(), likely.filter_map(|name| inventory.winner(&name)));
+        inventory.read_ahead(self.target.root(), likely.filter_map(|name| inventory.winner(&name)));
         user.module.imports.iter().map(|import| scope.find(&import.name)).collect()
     }
 

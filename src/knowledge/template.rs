@@ -98,9 +98,13 @@ impl Patterns {
 }
 
 pub fn matches(pattern: &str, name: &str) -> bool {
-    match pattern.split_once('*') {
-        None => pattern == name,
-        // Most patterns fail on their first letters, before a matcher is worth building.
-        Some((prefix, rest)) => name.starts_with(prefix) && (rest.is_empty() || WildMatch::new(pattern).matches(name)),
+    // Most patterns fail on their first letters, before a matcher is worth building.
+    let same =
+        pattern.bytes().zip(name.bytes()).take_while(|(wanted, found)| wanted == found && *wanted != b'*').count();
+    match &pattern.as_bytes()[same..] {
+        [] => same == name.len(),
+        [b'*'] => true,
+        [b'*', ..] => WildMatch::new(pattern).matches(name),
+        _ => false,
     }
 }

@@ -2,10 +2,13 @@
 //!
 //! The folders are walked and depmod's index is not believed, since that is stale until depmod next runs.
 
+use std::cmp::Reverse;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use rayon::ScopeFifo;
 use rayon::prelude::*;
 
 use super::file::{TABLE_LIMIT, unreadable};
@@ -44,6 +47,7 @@ pub struct Installed {
     resolved: PathBuf,
     rank: usize,
     file: OnceLock<Result<Arc<ModuleFile>>>,
+    is_claimed: AtomicBool,
 }
 
 #[derive(Default)]
@@ -189,6 +193,32 @@ impl Inventory {
         }
         copies.into_par_iter().with_max_len(1).filter_map(|copy| self.open(root, copy).ok()).collect()
     }
+
+    /// Reads some modules and all that they depend on, side by side: decoding is most of the time of judging them.
+    pub fn read_ahead<'a>(&'a self, root: &Root, copies: impl IntoIterator<Item = &'a Installed>) {
+        let mut unread: Vec<&Installed> = copies.into_iter().filter(|copy| copy.claim()).collect();
+        if unread.is_empty() {
+            return;
+        }
+        // The largest go first, so that no core is left with one at the end.
+        unread.sort_by_cached_key(|copy| Reverse(root.stat_resolved(&copy.resolved).map(|stat| stat.size)));
+        rayon::scope_fifo(|scope| unread.into_iter().for_each(|copy| self.read_in(scope, root, copy)));
+    }
+
+    fn read_in<'s>(&'s self, scope: &ScopeFifo<'s>, root: &'s Root, copy: &'s Installed) {
+        scope.spawn_fifo(move |scope| {
+            let Ok(file) = self.open(root, copy) else { return };
+            let below = file.module.depends().filter_map(|name| self.winner(&name));
+            below.filter(|copy| copy.claim()).for_each(|copy| self.read_in(scope, root, copy));
+        });
+    }
+}
+
+impl Installed {
+    /// True once, and only if the file is unread.
+    fn claim(&self) -> bool {
+        self.file.get().is_none() && !self.is_claimed.swap(true, Ordering::Relaxed)
+    }
 }
 
 impl Found {
@@ -240,6 +270,7 @@ fn walk(root: &Root, config: &DepmodConfig, folder: &Path, prefix: &str, linked_
                 resolved,
                 rank: 0,
                 file: OnceLock::new(),
+                is_claimed: AtomicBool::new(false),
             });
         }
     }

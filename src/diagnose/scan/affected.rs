@@ -10,15 +10,15 @@ use crate::system::target::{Extent, Target};
 /// The out-of-tree winners and the in-tree modules above them, by name.
 pub fn modules<'t>(target: &'t Target, progress: &dyn Progress) -> Vec<&'t Installed> {
     let inventory = &target.inventory;
-    let suspects = inventory.overwritten(target.root());
-    inventory.open_all(target.root(), suspects.iter().copied());
-    let suspects: Set<&Name> = suspects.iter().map(|copy| &copy.name).collect();
-    let overwrites_stock = |copy: &&Installed| {
-        (suspects.contains(&copy.name) || target.stacks().iter().any(|stack| stack.record.modules.matches(&copy.name)))
-            && target.read(copy).is_ok_and(|file| !file.is_stock())
+    let overwritten: Set<&Name> = inventory.overwritten(target.root()).into_iter().map(|copy| &copy.name).collect();
+    let may_be_added = |copy: &&Installed| {
+        !copy.is_stock_path
+            || overwritten.contains(&copy.name)
+            || target.stacks().iter().any(|stack| stack.record.modules.matches(&copy.name))
     };
-    let added: Vec<&Installed> =
-        inventory.winners().filter(|copy| !copy.is_stock_path || overwrites_stock(copy)).collect();
+    let mut added: Vec<&Installed> = inventory.winners().filter(may_be_added).collect();
+    inventory.read_ahead(target.root(), added.iter().copied());
+    added.retain(|copy| !copy.is_stock_path || target.read(copy).is_ok_and(|file| !file.is_stock()));
     let mut names: Set<Name> = added.iter().map(|copy| copy.name.clone()).collect();
     let files = inventory.open_all(target.root(), added.iter().copied());
 
@@ -40,7 +40,9 @@ pub fn modules<'t>(target: &'t Target, progress: &dyn Progress) -> Vec<&'t Insta
             names.extend(below.any(|path| providers.contains(&module_name(path))).then(|| module_name(path)));
         }
     }
-    inventory.winners().filter(|copy| names.contains(&copy.name)).collect()
+    let affected: Vec<&Installed> = inventory.winners().filter(|copy| names.contains(&copy.name)).collect();
+    inventory.read_ahead(target.root(), affected.iter().copied());
+    affected
 }
 
 /// Whether the kernel's own copies export anything that their replacements do not.

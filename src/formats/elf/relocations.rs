@@ -1,8 +1,8 @@
 //! Tables of relocations, read in place and by position: debug information has millions.
 
-use object::Endianness;
 use object::elf::{Rel32, Rel64, Rela32, Rela64, RelocationType, SHT_RELA};
 use object::read::elf::{Rel, Rela};
+use object::{Endianness, LittleEndian};
 
 use super::{Elf, Section, endianness};
 
@@ -49,6 +49,13 @@ impl<'a> Elf<'a> {
     }
 }
 
+impl<'a> Section<'a> {
+    /// The entries of an x86-64 table. A scan reads millions, so their form is not asked for each.
+    pub fn x86_64_relocations(&self) -> impl Iterator<Item = Relocation> + use<'a> {
+        self.records::<Rela64<LittleEndian>>().iter().map(|entry| explicit(entry, LittleEndian))
+    }
+}
+
 impl Relocations<'_> {
     pub fn count(&self) -> usize {
         match self.entries {
@@ -66,8 +73,8 @@ impl Relocations<'_> {
             Entries::None => return None,
             Entries::Rel32(entries) => self.implicit(entries.get(position)?),
             Entries::Rel64(entries) => self.implicit(entries.get(position)?),
-            Entries::Rela32(entries) => self.explicit(entries.get(position)?),
-            Entries::Rela64(entries) => self.explicit(entries.get(position)?),
+            Entries::Rela32(entries) => explicit(entries.get(position)?, self.endian),
+            Entries::Rela64(entries) => explicit(entries.get(position)?, self.endian),
         })
     }
 
@@ -79,14 +86,14 @@ impl Relocations<'_> {
         let (offset, symbol) = (entry.r_offset(self.endian).into(), entry.r_sym(self.endian) as usize);
         Relocation { offset, symbol, kind: entry.r_type(self.endian), addend: None }
     }
+}
 
-    #[inline]
-    fn explicit(&self, entry: &impl Rela<Endian = Endianness>) -> Relocation {
-        Relocation {
-            offset: entry.r_offset(self.endian).into(),
-            symbol: entry.r_sym(self.endian, false) as usize,
-            kind: entry.r_type(self.endian, false),
-            addend: Some(entry.r_addend(self.endian).into()),
-        }
+#[inline]
+fn explicit<R: Rela>(entry: &R, endian: R::Endian) -> Relocation {
+    Relocation {
+        offset: entry.r_offset(endian).into(),
+        symbol: entry.r_sym(endian, false) as usize,
+        kind: entry.r_type(endian, false),
+        addend: Some(entry.r_addend(endian).into()),
     }
 }

@@ -41,7 +41,7 @@ pub fn relocation_fault(elf: &Elf<'_>, symbols: &Symbols<'_>, length: usize) -> 
         // Tables that come to more than the file lie over each other, and would be read thousands of times.
         let Some(left) = unclaimed.checked_sub(table.data.len()) else { return damaged() };
         unclaimed = left;
-        for entry in elf.relocations_in(table).iter() {
+        for entry in table.x86_64_relocations() {
             let place = target.data.get(entry.offset as usize..).unwrap_or_default();
             let is_zero = match entry.kind {
                 elf::R_X86_64_NONE => continue,

@@ -137,6 +137,7 @@ impl<'t> Judge<'t> {
             module,
             signature: &signature,
             signature_style: file.signature_style,
+            signature_algorithms: &file.signature_algorithms,
             keys,
             layout: target.layout,
             imports: &lookups,

@@ -48,9 +48,15 @@ pub fn finding(judge: &Judge<'_>, case: &Case) -> Finding {
             Finding::error(Code::Signature, message).detail("That is refused even where no signature is needed.");
         Rebuild::of_case(judge, case).mend(finding)
     };
+    let lacked = target.kernel.first_algorithm_with(Some(false), &case.file.signature_algorithms);
     match &case.signature {
         SignatureStatus::Malformed | SignatureStatus::StrayFields => damaged("its signature is malformed"),
         SignatureStatus::BadDigest { .. } => damaged("it was changed after it was signed"),
+        _ if lacked.is_some() => refused("the kernel insists on a signature, and cannot verify this kind")
+            .details(
+                lacked.map(|algorithm| format!("It uses {algorithm}, which this kernel does not take in a signature.")),
+            )
+            .fixes(sign(target, &case.file)),
         SignatureStatus::UnknownKey { signer } => {
             refused("its key is not trusted, and the kernel insists on a trusted signature")
                 .detail(format!("It was signed by \"{signer}\"."))
@@ -68,8 +74,12 @@ pub fn finding(judge: &Judge<'_>, case: &Case) -> Finding {
 pub fn unverified(judge: &Judge<'_>, case: &Case, gap: &Gap) -> Finding {
     let missing = |message: &str| Finding::warning(Code::EvidenceMissing, message);
     let (Gap::Keys, SignatureStatus::UnknownKey { signer }) = (gap, &case.signature) else {
-        return missing("the kernel insists on a signature, and modcheck does not know this one's algorithm")
-            .fix(Fix::new("try the load on a spare machine, or sign the module with RSA or ECDSA"));
+        let doubt = match judge.target.kernel.first_algorithm_with(None, &case.file.signature_algorithms) {
+            Some(algorithm) => format!("nothing shows whether it can verify one with {algorithm}"),
+            None => "modcheck does not know this one's algorithm".to_owned(),
+        };
+        return missing(&format!("the kernel insists on a signature, and {doubt}"))
+            .fix(Fix::new("try the load on a spare machine, or sign the module with RSA and SHA-256"));
     };
     let keyrings = [judge.target.enrolled_keys(), judge.target.built_in_keys()];
     missing("the kernel insists on a trusted signature, and not all of its keys could be read")

@@ -12,7 +12,7 @@ use crate::model::arch::Arch;
 use crate::model::error::ParseError;
 use crate::model::evidence::WarnSite;
 use crate::model::module::Module;
-use crate::model::signature::{SignatureStatus, SignatureStyle};
+use crate::model::signature::{Algorithm, SignatureStatus, SignatureStyle};
 use crate::model::types::Layouts;
 
 const MAGIC: &str = "modcheck snapshot ";
@@ -72,6 +72,8 @@ pub struct SavedFacts {
     pub module: Module,
     pub signature: SignatureStatus,
     pub signature_style: Option<SignatureStyle>,
+    #[serde(default)]
+    pub signature_algorithms: Vec<Algorithm>,
     pub admission: Admission,
 }
 

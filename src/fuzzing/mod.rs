@@ -108,6 +108,7 @@ pub fn signature(bytes: &[u8]) {
     let trusted = formats::signature::parse_certificates(keys).unwrap_or_default();
     formats::signature::verify(module, &trusted);
     formats::signature::style(module);
+    formats::signature::algorithms(module);
     formats::signature::find_certificates(keys);
 }
 

@@ -16,7 +16,7 @@ use crate::model::Name;
 use crate::model::export::{Crc, Export, VMLINUX};
 use crate::model::kernel::{Kernel, Trait};
 use crate::model::module::{Fault, Module};
-use crate::model::signature::{SignatureStatus, SignatureStyle};
+use crate::model::signature::{Algorithm, SignatureStatus, SignatureStyle};
 
 /// A module, and all that the kernel would find in loading it.
 #[derive(Clone, Copy)]
@@ -25,6 +25,7 @@ pub struct Attempt<'a> {
     pub module: &'a Module,
     pub signature: &'a SignatureStatus,
     pub signature_style: Option<SignatureStyle>,
+    pub signature_algorithms: &'a [Algorithm],
     pub keys: Keys,
     /// The kernel's CRC of `module_layout`, if known.
     pub layout: Option<Crc>,

@@ -3,7 +3,7 @@
 use super::outcome::Step;
 use super::{Attempt, Gap, Keys, Refusal};
 use crate::model::kernel::Trait;
-use crate::model::signature::{SignatureStatus, SignatureStyle};
+use crate::model::signature::{Algorithm, SignatureStatus, SignatureStyle};
 
 /// The kernel puts the loading process's name in it.
 const LOCKDOWN: &str = "Lockdown: insmod: unsigned module loading is restricted; see man kernel_lockdown.7";
@@ -47,12 +47,18 @@ pub(super) fn check(attempt: &Attempt<'_>, step: &mut Step<'_>) {
         }
         return;
     };
+    let first_with = |answer: Option<bool>| kernel.first_algorithm_with(answer, attempt.signature_algorithms);
+    let lacked = first_with(Some(false));
     let reason = match signature {
         SignatureStatus::Unsigned => "unsigned module",
         SignatureStatus::Unsupported => "module with unsupported crypto",
+        // The kernel reads such a signature, but dropped its key at boot.
+        _ if lacked == Some(Algorithm::Ecdsa) && kernel.has(Trait::EcdsaSignatures) => "module with unavailable key",
+        _ if lacked.is_some() => "module with unsupported crypto",
         SignatureStatus::UnknownKey { .. } if attempt.keys == Keys::All => "module with unavailable key",
         SignatureStatus::UnknownKey { .. } => return step.gap(Gap::Keys),
         SignatureStatus::Unverifiable { .. } => return step.gap(Gap::SignatureAlgorithm),
+        _ if first_with(None).is_some() => return step.gap(Gap::SignatureAlgorithm),
         _ => return,
     };
     let line =

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::arch::Arch;
 use super::release::Release;
+use super::signature::Algorithm;
 use super::{Name, module_name};
 
 /// The facts that the loader's rules need. Each may be unknown.
@@ -33,6 +34,26 @@ impl Kernel {
     pub fn reads_extended_versions(&self) -> bool {
         self.has(Trait::ExtendedVersions) || self.options.extended_modversions == Some(true)
     }
+
+    /// The first of a signature's algorithms that it has (true), lacks (false), or may have (none).
+    pub fn first_algorithm_with(&self, answer: Option<bool>, algorithms: &[Algorithm]) -> Option<Algorithm> {
+        algorithms.iter().copied().find(|algorithm| self.verifies_with(*algorithm) == answer)
+    }
+
+    fn verifies_with(&self, algorithm: Algorithm) -> Option<bool> {
+        let options = &self.options;
+        match algorithm {
+            // A kernel without one of these is too rare to doubt every other for.
+            Algorithm::Sha1 => options.sha1.or(Some(true)),
+            Algorithm::Sha256 => options.sha256.or(Some(true)),
+            Algorithm::Sha512 => options.sha512.or(Some(true)),
+            Algorithm::Sha3 if self.has(Trait::Sha3Signatures) => options.sha3,
+            Algorithm::Sha3 => Some(false),
+            Algorithm::Ecdsa => options.ecdsa,
+            // A distribution may have backported it, and no option would show that.
+            Algorithm::P521 => self.has(Trait::P521Keys).then_some(true),
+        }
+    }
 }
 
 /// A way in which loaders differ. `kernels/upstream.toml` describes each and says which releases have it.
@@ -47,6 +68,9 @@ pub enum Trait {
     BlacklistBeforeLayout,
     Pkcs7Signatures,
     SignatureReasons,
+    EcdsaSignatures,
+    Sha3Signatures,
+    P521Keys,
     PlatformKeysTrusted,
     SecureBootEnforces,
     LivepatchTag,
@@ -82,7 +106,11 @@ impl Config {
 
     /// `option` has no `CONFIG_` prefix.
     pub fn enabled(&self, option: &str) -> bool {
-        memchr::memmem::find_iter(self.0.as_bytes(), format!("CONFIG_{option}=y").as_bytes())
+        self.is_set(option, 'y')
+    }
+
+    fn is_set(&self, option: &str, value: char) -> bool {
+        memchr::memmem::find_iter(self.0.as_bytes(), format!("CONFIG_{option}={value}").as_bytes())
             .any(|at| self.0[..at].trim_end_matches([' ', '\t']).ends_with(['\n', '\r']))
     }
 
@@ -95,6 +123,7 @@ impl Config {
     /// The options that the loader minds.
     pub fn options(&self) -> Options {
         let on = |option: &str| Some(self.enabled(option));
+        let loadable = |option: &str| Some(self.enabled(option) || self.is_set(option, 'm'));
         Options {
             force_load: on("MODULE_FORCE_LOAD"),
             extended_modversions: on("EXTENDED_MODVERSIONS"),
@@ -105,6 +134,12 @@ impl Config {
             btf_mismatch_is_fatal: Some(
                 self.enabled("DEBUG_INFO_BTF_MODULES") && !self.enabled("MODULE_ALLOW_BTF_MISMATCH"),
             ),
+            sha1: loadable("CRYPTO_SHA1"),
+            sha256: loadable("CRYPTO_SHA256"),
+            sha512: loadable("CRYPTO_SHA512"),
+            sha3: loadable("CRYPTO_SHA3"),
+            // Keys are read early in the boot, when a module may not be at hand.
+            ecdsa: on("CRYPTO_ECDSA").filter(|_| !self.is_set("CRYPTO_ECDSA", 'm')),
         }
     }
 }
@@ -119,6 +154,11 @@ pub struct Options {
     pub strict_rwx: Option<bool>,
     pub lax_namespaces: Option<bool>,
     pub btf_mismatch_is_fatal: Option<bool>,
+    pub sha1: Option<bool>,
+    pub sha256: Option<bool>,
+    pub sha512: Option<bool>,
+    pub sha3: Option<bool>,
+    pub ecdsa: Option<bool>,
 }
 
 /// The boot parameters that bear on modules. The others are dropped, since they can name hosts or hold secrets.

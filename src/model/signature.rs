@@ -48,3 +48,21 @@ pub enum SignatureStyle {
     X509,
     Pkcs7,
 }
+
+/// A part of a signature that a kernel may have been built without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+pub enum Algorithm {
+    #[strum(to_string = "SHA-1")]
+    Sha1,
+    #[strum(to_string = "SHA-224 or SHA-256")]
+    Sha256,
+    #[strum(to_string = "SHA-384 or SHA-512")]
+    Sha512,
+    #[strum(to_string = "SHA-3")]
+    Sha3,
+    #[strum(to_string = "ECDSA")]
+    Ecdsa,
+    #[strum(to_string = "the curve P-521")]
+    P521,
+}

@@ -11,7 +11,7 @@ use crate::formats::{ko, signature};
 use crate::model::error::{Error, Result};
 use crate::model::export::Export;
 use crate::model::module::{Fault, Module};
-use crate::model::signature::{SignatureStatus, SignatureStyle};
+use crate::model::signature::{Algorithm, SignatureStatus, SignatureStyle};
 use crate::model::{Map, Name, module_name};
 
 pub struct ModuleFile {
@@ -24,6 +24,7 @@ pub struct ModuleFile {
     /// As far as can be told without any key.
     pub signature: SignatureStatus,
     pub signature_style: Option<SignatureStyle>,
+    pub signature_algorithms: Vec<Algorithm>,
     /// Kept for out-of-tree modules only, which are few and are looked into again.
     contents: Option<Bytes>,
     export_positions: OnceLock<Map<Name, usize>>,
@@ -60,9 +61,13 @@ impl ModuleFile {
         if let Some(source) = root.saved_module(resolved) {
             let facts = source.facts().map_err(|error| error.in_file(&shown))?;
             let saved = Saved { admission: facts.admission, source: Arc::clone(source), evidence: OnceLock::new() };
-            let (signature, signature_style) = (facts.signature, facts.signature_style);
-            let file = ModuleFile::new(shown, place, facts.module);
-            return Ok(ModuleFile { signature, signature_style, saved: Some(saved), ..file });
+            return Ok(ModuleFile {
+                signature: facts.signature,
+                signature_style: facts.signature_style,
+                signature_algorithms: facts.signature_algorithms,
+                saved: Some(saved),
+                ..ModuleFile::new(shown, place, facts.module)
+            });
         }
         let bytes = root.read_resolved(resolved, BINARY_LIMIT).map_err(|error| unreadable(&shown, &error))?;
         ModuleFile::parse(shown, place, bytes)
@@ -73,6 +78,7 @@ impl ModuleFile {
             name: if module.name.is_empty() { module_name(&shown) } else { module.name.replace('-', "_").into() },
             signature: SignatureStatus::Unsigned,
             signature_style: None,
+            signature_algorithms: Vec::new(),
             contents: None,
             export_positions: OnceLock::new(),
             saved: None,
@@ -108,6 +114,7 @@ impl ModuleFile {
         Ok(ModuleFile {
             signature: signature::verify(&bytes, &[]),
             signature_style: signature::style(&bytes),
+            signature_algorithms: signature::algorithms(&bytes),
             contents: (!module.is_in_tree() || place == Place::Archived).then_some(bytes),
             ..ModuleFile::new(shown, place, module)
         })

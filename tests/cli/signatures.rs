@@ -8,7 +8,7 @@ const REJECTED: &str = "Loading of unsigned module is rejected";
 const LOCKED_DOWN: &str = "Lockdown: insmod: unsigned module loading is restricted; see man kernel_lockdown.7";
 
 fn signing(kernel: Kernel) -> Kernel {
-    kernel.enable("MODULE_SIG").enable("SECURITY_LOCKDOWN_LSM")
+    kernel.enable("MODULE_SIG").enable("SECURITY_LOCKDOWN_LSM").enable("CRYPTO_SHA256").enable("CRYPTO_ECDSA")
 }
 
 /// A running machine, with a module for each key in the work folder.
@@ -137,4 +137,24 @@ fn a_change_after_signing_is_found_under_enforcement_or_on_request() {
     machine.check(&["--verify-signatures", "rsa.ko"]).only().loads();
     machine.boot(&kernel, "module.sig_enforce");
     machine.check(&["changed.ko"]).only().logs(&[]).refused_for("signature");
+}
+
+#[test]
+fn a_trusted_key_is_of_no_use_without_its_algorithm() {
+    let machine = booted(&signing(Kernel::debian()), "module.sig_enforce=1");
+    let configure =
+        |options: &str| machine.write(&format!("/boot/config-{RELEASE}"), format!("CONFIG_MODULE_SIG=y\n{options}"));
+    let check = || machine.check(&["--cert", "ecdsa.der", "ecdsa.ko"]).only();
+
+    configure("CONFIG_CRYPTO_SHA256=m\nCONFIG_CRYPTO_ECDSA=y\n");
+    check().loads();
+    configure("CONFIG_CRYPTO_SHA256=y\nCONFIG_CRYPTO_ECDSA=m\n");
+    assert_has(&check().is("unknown").finding("evidence-missing").text(), &["with ECDSA"]);
+    configure("CONFIG_CRYPTO_SHA256=y\n");
+    let finding = check().logs(&["Loading of module with unavailable key is rejected"]).refused_for("signature");
+    assert_has(&finding.text(), &["uses ECDSA"]);
+    configure("CONFIG_CRYPTO_ECDSA=y\n");
+    check().logs(&["Loading of module with unsupported crypto is rejected"]).refused_for("signature");
+    machine.boot(&Kernel::debian(), "");
+    check().loads();
 }

@@ -6,6 +6,8 @@ use rsa::Pkcs1v15Sign;
 use rsa::pkcs1::DecodeRsaPublicKey;
 use sha2::Digest;
 
+use crate::model::signature::Algorithm;
+
 pub const RSA: &str = "1.2.840.113549.1.1.1";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +57,15 @@ impl Hash {
     /// The hash that an identifier names, alone or as part of a signature algorithm.
     pub fn from_oid(oid: &str) -> Option<Hash> {
         HASHES.iter().find(|(_, alone, rsa, ecdsa)| [*alone, *rsa, *ecdsa].contains(&oid)).map(|(hash, ..)| *hash)
+    }
+
+    pub fn algorithm(self) -> Algorithm {
+        match self {
+            Hash::Sha1 => Algorithm::Sha1,
+            Hash::Sha224 | Hash::Sha256 => Algorithm::Sha256,
+            Hash::Sha384 | Hash::Sha512 => Algorithm::Sha512,
+            Hash::Sha3_256 | Hash::Sha3_384 | Hash::Sha3_512 => Algorithm::Sha3,
+        }
     }
 
     fn digest(self, data: &[u8]) -> (Vec<u8>, Pkcs1v15Sign) {

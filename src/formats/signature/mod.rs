@@ -11,7 +11,7 @@ pub use certificate::{Certificate, find_certificates, parse_certificates};
 
 use self::certificate::KeyId;
 use self::crypto::Hash;
-use crate::model::signature::{SignatureStatus, SignatureStyle};
+use crate::model::signature::{Algorithm, SignatureStatus, SignatureStyle};
 
 pub(super) const MARKER: &[u8] = b"~Module signature appended~\n";
 const DESCRIPTOR: usize = 12;
@@ -37,9 +37,21 @@ pub fn style(module: &[u8]) -> Option<SignatureStyle> {
     }
 }
 
-fn verify_trailer(signed: &[u8], trusted: &[Certificate]) -> Option<SignatureStatus> {
+/// What a kernel needs in order to check a module's PKCS#7 signature, the hash first.
+pub fn algorithms(module: &[u8]) -> Vec<Algorithm> {
+    let parts = module.strip_suffix(MARKER).and_then(split_trailer);
+    parts.map(|(_, signature, _)| pkcs7::algorithms(signature)).unwrap_or_default()
+}
+
+/// What comes before the signature, the signature, and its descriptor.
+fn split_trailer(signed: &[u8]) -> Option<(&[u8], &[u8], &[u8; DESCRIPTOR])> {
     let (rest, descriptor) = signed.split_last_chunk::<DESCRIPTOR>()?;
     let (rest, signature) = split_tail(rest, u32::from_be_bytes(*descriptor.last_chunk()?) as usize)?;
+    Some((rest, signature, descriptor))
+}
+
+fn verify_trailer(signed: &[u8], trusted: &[Certificate]) -> Option<SignatureStatus> {
+    let (rest, signature, descriptor) = split_trailer(signed)?;
     match descriptor[..8] {
         [0, 0, ID_PKCS7, 0, 0, 0, 0, 0] => Some(pkcs7::verify(rest, signature, trusted)),
         [_, _, ID_PKCS7, ..] => Some(SignatureStatus::StrayFields),

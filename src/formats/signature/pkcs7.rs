@@ -4,6 +4,7 @@ use super::asn1::{INTEGER, OCTET_STRING, SEQUENCE, SET, Values, common_name, con
 use super::certificate::{Certificate, KeyId, leading_certificates};
 use super::crypto::{Hash, RSA, is_ecdsa, is_known_to_kernels_only};
 use super::{hex, outcome};
+use crate::model::signature::Algorithm;
 use crate::model::signature::SignatureStatus::{self, *};
 
 const SIGNED_DATA: &str = "1.2.840.113549.1.7.2";
@@ -12,6 +13,8 @@ const DATA: &str = "1.2.840.113549.1.7.1";
 /// Each signer costs a pass over the module. Signing tools write one.
 const MOST_SIGNERS: usize = 8;
 const LONGEST_CHAIN: usize = 8;
+/// Two numbers of 49 bytes in DER. Only a larger curve's signature is longer.
+const LONGEST_P384_SIGNATURE: usize = 104;
 
 struct Message<'a> {
     certificates: Vec<Certificate>,
@@ -46,6 +49,16 @@ pub fn verify(content: &[u8], message: &[u8], trusted: &[Certificate]) -> Signat
     };
     let statuses = message.signers.iter().map(|signer| signer.verify(content, &message.certificates, trusted));
     statuses.min_by_key(precedence).unwrap_or(Malformed)
+}
+
+pub fn algorithms(message: &[u8]) -> Vec<Algorithm> {
+    let signers = Message::parse(message).map(|message| message.signers).unwrap_or_default();
+    let of = |signer: &Signer<'_>| {
+        let ecdsa = is_ecdsa(&signer.algorithm).then_some(Algorithm::Ecdsa);
+        let curve = ecdsa.filter(|_| signer.signature.len() > LONGEST_P384_SIGNATURE).map(|_| Algorithm::P521);
+        [Hash::from_oid(&signer.hash).map(Hash::algorithm), ecdsa, curve]
+    };
+    signers.iter().flat_map(of).flatten().collect()
 }
 
 impl<'a> Message<'a> {

@@ -135,3 +135,18 @@ fn only_the_trusted_list_of_a_kernel_is_found() {
     let (trusted, revoked) = (keys(&["rsa", "p384"]), keys(&["p256"]));
     assert_eq!(find_certificates(&[wireless, list(&trusted), list(&revoked)].concat()), trusted);
 }
+
+#[test]
+fn a_signature_names_what_a_kernel_needs_for_it() {
+    use Algorithm::*;
+    for (name, needed) in [
+        ("rsa-sha224", &[Sha256][..]),
+        ("rsa-sha384", &[Sha512]),
+        ("rsa-sha3-256", &[Sha3]),
+        ("p384-sha1", &[Sha1, Ecdsa]),
+        ("p521-sha256", &[Sha256, Ecdsa, P521]),
+    ] {
+        assert_eq!(algorithms(&signed(name)), needed, "{name}");
+    }
+    assert_eq!(algorithms(&signed_for_rhel_7()), []);
+}

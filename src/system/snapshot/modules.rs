@@ -65,7 +65,13 @@ impl Reader<'_> {
         if came_with_kernel {
             self.shrink(&mut module);
         }
-        let facts = SavedFacts { module, signature, signature_style: file.signature_style, admission };
+        let facts = SavedFacts {
+            module,
+            signature,
+            signature_style: file.signature_style,
+            signature_algorithms: file.signature_algorithms.clone(),
+            admission,
+        };
         let size = target.root().stat(&file.shown).map_or(0, |stat| stat.size);
         Ok(SavedModule::new(size, &facts, self.evidence(&file).as_ref()))
     }

@@ -17,28 +17,34 @@ const SHIM_GUID: [u8; 16] = guid(0x605dab50, 0xe046, 0x4300, 0xabb6_3dd810dd8b23
 const X509_GUID: [u8; 16] = guid(0xa5c059a1, 0x94e4, 0x4aa7, 0x87b5_ab155c2bf072);
 
 pub fn checks<'a>(kernel: &'a Kernel) -> Result<Vec<Check<'a>>> {
-    // Debian's 6.1 is built without ECDSA, so there an enrolled ECDSA key is of no use.
-    let has_ecdsa = kernel.series != "6.1";
-    // The case, its module, the folder of the key that signs it, and whether it should load.
+    // Debian's 6.1 is built without ECDSA, and is older than SHA-3 in signatures.
+    let is_new = kernel.series != "6.1";
+    let [rsa, ecdsa] = ENROLLED_KEYS;
+    // The case, its module, the key's folder and the hash that sign it, and whether it should load.
     let cases = [
         ("built-in-key", "stock/nls_cp850.ko", None, true),
         ("unsigned", "mc_in_tree.ko", None, false),
-        ("not-enrolled", "mc_provider.ko", Some("key"), false),
-        ("enrolled-rsa", "mc_hello.ko", Some(ENROLLED_KEYS[0]), true),
-        ("enrolled-ecdsa", "mc_kernel_user.ko", Some(ENROLLED_KEYS[1]), has_ecdsa),
+        ("not-enrolled", "mc_provider.ko", Some(("key", "sha256")), false),
+        ("enrolled-rsa", "mc_hello.ko", Some((rsa, "sha256")), true),
+        ("enrolled-sha1", "mc_hello.ko", Some((rsa, "sha1")), true),
+        ("enrolled-sha512", "mc_hello.ko", Some((rsa, "sha512")), true),
+        ("enrolled-sha3", "mc_hello.ko", Some((rsa, "sha3-256")), is_new),
+        ("enrolled-ecdsa", "mc_kernel_user.ko", Some((ecdsa, "sha256")), is_new),
     ];
 
     let mut guest = Guest::new(kernel, &kernel.stock, "");
     guest.secure_boot(variables_with_enrolled_keys(&kernel.bench.cache)?);
     guest.modprobe("efivarfs", "efivarfs");
     guest.step("mount", &["mount", "-t", "efivarfs", "none", "/sys/firmware/efi/efivars"]);
-    let files =
-        (cases.iter()).map(|(_, module, key, _)| signed_copy(kernel, module, *key)).collect::<Result<Vec<_>>>()?;
+    let files = (cases.iter())
+        .map(|(name, module, signer, _)| signed_copy(kernel, name, module, *signer))
+        .collect::<Result<Vec<_>>>()?;
     let mut arguments = vec!["check"];
     arguments.extend(files.iter().filter_map(|file| file.to_str()));
     guest.modcheck("check", &arguments);
     for ((name, ..), file) in cases.iter().zip(&files) {
         guest.insmod(name, file);
+        guest.step(&format!("{name}.unload"), &["/sbin/rmmod", "mc_hello"]);
     }
     let boot = Arc::new(guest.boot("secure-boot")?);
 
@@ -49,16 +55,17 @@ pub fn checks<'a>(kernel: &'a Kernel) -> Result<Vec<Check<'a>>> {
     Ok(checks.collect())
 }
 
-fn signed_copy(kernel: &Kernel, module: &str, key: Option<&str>) -> Result<PathBuf> {
+fn signed_copy(kernel: &Kernel, case: &str, module: &str, signer: Option<(&str, &str)>) -> Result<PathBuf> {
     let original = kernel.built("rules").join(module);
-    let Some(key) = key else { return Ok(original) };
-    let copy = kernel.built("secure-boot").join(module);
+    let Some((key, hash)) = signer else { return Ok(original) };
+    let folder = kernel.built("secure-boot").join(case);
+    let copy = folder.join(module);
     if kernel.bench.rebuild {
-        fs::create_dir_all(kernel.built("secure-boot"))?;
+        fs::create_dir_all(folder)?;
         fs::copy(original, &copy)?;
     }
     let key = kernel.bench.cache.join(key);
-    kernel.bench.prepare("sign", &[&kernel.series, &copy, &key])?;
+    kernel.bench.prepare("sign", &[&kernel.series, &copy, &key, &hash])?;
     Ok(copy)
 }
 

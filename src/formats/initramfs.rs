@@ -99,7 +99,7 @@ mod tests {
     #[test]
     fn a_cut_archive_is_an_error() {
         let plain = cpio(&[("a.ko", FILE, 0, "contents"), ("other", FILE, 0, "contents")]);
-        for bytes in [encode(Codec::Gzip, &plain), plain] {
+        for bytes in [encode(Codec::Gzip, &plain), encode(Codec::Lz4, &plain), plain] {
             assert!((0..bytes.len()).all(|cut| members(&bytes[..cut], &is_module).is_err()));
         }
     }

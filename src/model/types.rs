@@ -58,9 +58,9 @@ impl Layout {
     }
 
     fn first_displaced(&self, other: &Layout) -> Option<&Name> {
-        let theirs = other.offsets();
-        let displaced = |(name, offset): &&(Name, u64)| theirs.get(name.as_str()).is_some_and(|there| there != offset);
-        self.fields.iter().find(displaced).map(|(name, _)| name)
+        let (here, there) = (self.offsets(), other.offsets());
+        let displaced = |name: &&Name| there.get(name.as_str()).is_some_and(|offset| *offset != here[name.as_str()]);
+        self.fields.iter().map(|(name, _)| name).find(displaced)
     }
 
     /// The first common field that moved or, failing that, the first that only one side has.
@@ -169,6 +169,11 @@ mod tests {
         for theirs in [side(&["abc.e"]), side(&["abcde"]), side(&["abx.e"]), side(&["abcxde", "abc.e"])] {
             assert_eq!((side(&["abc.e"]).differences(&theirs), side(&["abc.e"]).shared(&theirs)), (vec![], 1));
         }
+    }
+
+    #[test]
+    fn a_field_that_is_named_twice_has_not_moved() {
+        assert_eq!(side(&["aba"]).differences(&side(&["aba"])), []);
     }
 
     #[test]

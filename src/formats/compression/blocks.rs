@@ -21,8 +21,12 @@ enum Framing {
 }
 
 impl<R: BufRead> Blocks<R> {
-    pub fn lz4(input: R) -> Blocks<R> {
-        Blocks { input, framing: Framing::Lz4, block: Cursor::default() }
+    pub fn lz4(mut input: R) -> io::Result<Blocks<R>> {
+        read_bytes(&mut input, LZ4_MAGIC.len())?;
+        if input.fill_buf()?.is_empty() {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        Ok(Blocks { input, framing: Framing::Lz4, block: Cursor::default() })
     }
 
     pub fn lzop(mut input: R) -> io::Result<Blocks<R>> {

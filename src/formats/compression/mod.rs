@@ -77,7 +77,7 @@ impl Codec {
             Codec::Zstd => Box::new(zstd::Decoder::with_buffer(input)?.single_frame()),
             Codec::Bzip2 => Box::new(bzip2::bufread::BzDecoder::new(input)),
             Codec::Lzma => Box::new(lzma(input, Stream::new_lzma_decoder(LZMA_MEMORY)?)),
-            Codec::Lz4 => Box::new(Blocks::lz4(input)),
+            Codec::Lz4 => Box::new(Blocks::lz4(input)?),
             Codec::Lzo => Box::new(Blocks::lzop(input)?),
         })
     }

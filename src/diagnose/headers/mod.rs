@@ -67,11 +67,14 @@ fn finding(judge: &Judge<'_>, case: &Case, record: &Provider) -> Option<Finding>
     }
 
     let is_on_sibling = origins.iter().any(|origin| origin.file().is_some_and(|file| !file.is_installed()));
-    let sides = (!is_on_sibling && (is_on_stock || stack.is_some()))
+    let mut sides = (!is_on_sibling && (is_on_stock || stack.is_some()))
         .then(|| Sides::new(target, record, stack.filter(|_| !is_on_stock), case));
-    let mut evidence = vec![types::compare(judge, case, record, false)];
+    let (of_types, of_warnings) = rayon::join(
+        || types::compare(judge, case, record, false),
+        || sides.as_mut().map(|sides| places::of_warnings(sides, &file.warn_sites(target))),
+    );
+    let mut evidence = vec![of_types, of_warnings.unwrap_or_default()];
     if let Some(sides) = &sides {
-        evidence.push(places::of_warnings(sides, &file.warn_sites(target)));
         let is_decided = |evidence: &[Evidence]| {
             evidence.iter().any(|kind| matches!(kind, Evidence::Against { .. } | Evidence::For))
         };

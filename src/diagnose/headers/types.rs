@@ -1,5 +1,7 @@
 //! The strongest evidence: the module's structures against those of the modules that will load.
 
+use rayon::prelude::*;
+
 use super::Evidence;
 use crate::diagnose::judge::{Case, Judge};
 use crate::knowledge::provider::Provider;
@@ -26,7 +28,7 @@ pub(super) fn compare(judge: &Judge<'_>, case: &Case, record: &Provider, at_any_
 
     // A structure is credited to the first provider that has it, so the core comes first.
     providers.sort_by_key(|file| file.name != record.core);
-    let each: Vec<Layouts> = providers.iter().map(|file| file.layouts(judge.target, record, base)).collect();
+    let each: Vec<Layouts> = providers.par_iter().map(|file| file.layouts(judge.target, record, base)).collect();
     let mut theirs = Layouts::default();
     each.iter().cloned().for_each(|layouts| theirs.merge(layouts));
     let mut differences = ours.differences(&theirs);

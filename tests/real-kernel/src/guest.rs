@@ -17,6 +17,9 @@ const TAINT_NOTICES: [&str; 5] =
 /// What a slow emulated machine logs by itself, at any moment.
 const BACKGROUND: [&str; 8] = ["clocksource:", "hrtimer:", "input:", "perf:", "psmouse", "random:", "sched:", "tsc:"];
 
+/// What the PKCS#7 parser says of an algorithm before the loader refuses it. The numbers are private to one kernel build.
+const PARSER_REMARKS: [&str; 2] = ["PKCS7: Unknown OID:", "Unsupported digest algo:"];
+
 /// The plan of one boot.
 pub struct Guest<'a> {
     kernel: &'a Kernel<'a>,
@@ -173,7 +176,7 @@ impl Outcome {
 fn comparable(line: &str) -> Option<String> {
     let line = line.split_once("] ").map_or(line, |(_, text)| text);
     if TAINT_NOTICES.iter().any(|notice| line.contains(notice))
-        || BACKGROUND.iter().any(|prefix| line.starts_with(prefix))
+        || BACKGROUND.iter().chain(&PARSER_REMARKS).any(|prefix| line.starts_with(prefix))
     {
         return None;
     }

@@ -49,7 +49,8 @@ fn typed_imports<'a>(case: &'a Case, record: &'a Provider) -> impl Iterator<Item
 fn finding(judge: &Judge<'_>, case: &Case, record: &Provider) -> Option<Finding> {
     let (target, file) = (judge.target, &case.file);
     let stack: Option<&Stack> = target.stack(&record.name);
-    if file.module.is_in_tree() && stack.is_none() {
+    // With CRCs, the loader has vouched for every type that one of the kernel's own modules hands over.
+    if file.module.is_in_tree() && (stack.is_none() || target.kernel.modversions != Some(false)) {
         return None;
     }
     let origins: Vec<&Origin> = typed_imports(case, record).collect();
@@ -58,8 +59,7 @@ fn finding(judge: &Judge<'_>, case: &Case, record: &Provider) -> Option<Finding>
         return None;
     }
     if file.module.is_in_tree() {
-        // With CRCs, the loader has vouched for every type that the module hands over.
-        let stack = stack.filter(|_| !is_on_stock && target.kernel.modversions == Some(false))?;
+        let stack = stack.filter(|_| !is_on_stock)?;
         let finding = in_tree(judge, case, stack).detail(
             "This kernel has no symbol versions, so it will load the module over structures that it does not know.",
         );

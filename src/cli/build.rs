@@ -70,6 +70,7 @@ fn show(
     let change_folder = Command::new(["cd", &folder.to_string_lossy()]);
     let before = missing_headers(target)
         .into_iter()
+        .chain(settings.relinks.clone())
         .chain([change_folder])
         .chain(rebuild.table_commands(settings, CURRENT_FOLDER));
     for command in before.chain(rebuild.commands(settings, true)) {
@@ -93,6 +94,7 @@ fn build(
         let advice = missing_headers(target).map_or(String::new(), |command| format!(": {command}"));
         return Err(Error::new(format!("the headers of {} are not installed{advice}", target.name)));
     }
+    settings.ensure_linked()?;
     let scratch = tempfile::tempdir().map_err(Error::new)?;
     for (input, file) in settings.tables_to_write.clone() {
         let path = file.replace(CURRENT_FOLDER, &scratch.path().to_string_lossy());

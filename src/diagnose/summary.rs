@@ -17,6 +17,9 @@ pub fn sum_up(reports: Vec<(String, Result<NodeReport>)>) -> (Summary, Status) {
             Err(reason) => summary.errors.push(error(reason.to_string())),
             Ok(report) => {
                 summary.errors.extend(report.errors.iter().map(|failure| error(failure.message.clone())));
+                for warning in distinct(&report.warnings) {
+                    summary.warnings.entry(warning.clone()).or_default().push(node.clone());
+                }
                 add_setups(&mut summary, &node, &report);
                 for result in report.results.iter().filter(|result| !result.accepted) {
                     status = status.min(status_of(result));

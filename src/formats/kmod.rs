@@ -53,6 +53,11 @@ pub fn aliases(text: &str) -> impl Iterator<Item = (&str, &str)> {
     text.lines().filter_map(|line| line.trim_ascii_end().strip_prefix("alias ")?.rsplit_once(' '))
 }
 
+/// The patterns of `modules.builtin.modinfo`.
+pub fn built_in_aliases(text: &str) -> impl Iterator<Item = &str> {
+    text.split('\0').filter_map(|entry| entry.split_once('.')?.1.strip_prefix("alias="))
+}
+
 /// The paths of `modules.order`, `modules.builtin` or `modules.dep`.
 pub fn paths(text: &str) -> impl Iterator<Item = &str> {
     text.lines()

@@ -50,7 +50,15 @@ impl ModprobeConfig {
         self.installs.get(module).filter(|_| !self.with_softdep.contains(module))
     }
 
-    /// The same, if that command loads nothing, which is the usual way to ban a module.
+    /// Whether a name stands for a command that has no use for a module of that name.
+    pub fn is_only_a_command(&self, name: &str) -> bool {
+        let names_it = |command: &str| {
+            command.replace('-', "_").split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name)
+        };
+        self.install(name).is_some_and(|(_, command)| !names_it(command))
+    }
+
+    /// The same as `install`, if that command loads nothing, which is the usual way to ban a module.
     pub fn ban(&self, module: &str) -> Option<&(String, String)> {
         self.install(module).filter(|(_, command)| loads_nothing(command))
     }

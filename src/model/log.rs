@@ -115,6 +115,12 @@ pub enum InstallFault {
         built_for: Name,
         symbols: Vec<Name>,
     },
+    /// The first two of some modules that need each other.
+    Cycle(Name, Name),
+    /// DKMS gave up, for a reason that this message does not hold.
+    Aborted,
+    /// The package's PRE_INSTALL hook failed.
+    StoppedByHook,
     /// DKMS left the kernel's copy in place.
     NotNewer,
     /// DKMS's build is not the installed file.
@@ -135,6 +141,11 @@ pub enum BuildFault {
         file: String,
         error: String,
     },
+    /// DKMS could not apply this patch.
+    Patch(String),
+    /// make succeeded, but left no such module where DKMS looked.
+    NotProduced,
+    NoLicense,
     NoKernelHeaders,
     NoSymbolTable,
     BadSymbolTable,
@@ -217,6 +228,17 @@ pub enum TraceKind {
     CutShort,
     Warning,
     Crash,
+}
+
+impl BuildFault {
+    pub fn is_fatal(&self) -> bool {
+        match self {
+            BuildFault::Undefined { is_fatal, .. }
+            | BuildFault::Namespace { is_fatal, .. }
+            | BuildFault::ExportedTwice { is_fatal, .. } => *is_fatal,
+            _ => true,
+        }
+    }
 }
 
 impl Trace {

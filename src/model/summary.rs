@@ -1,5 +1,7 @@
 //! Many machines' reports, summed up: what `modcheck summary --format json` prints.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::finding::{Fix, Severity};
@@ -15,6 +17,8 @@ pub struct Summary {
     pub causes: Vec<Cause>,
     /// Reports that could not be read, and the errors inside those that could. `input` is the node.
     pub errors: Vec<InputError>,
+    /// What the nodes' reports warn of that belongs to no module, each with its nodes.
+    pub warnings: BTreeMap<String, Vec<String>>,
 }
 
 /// A kernel with its providers, and the nodes that have it.
@@ -44,6 +48,8 @@ pub struct NodeReport {
     pub schema: u32,
     pub targets: Vec<TargetSummary>,
     pub errors: Vec<InputError>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
     pub results: Vec<NodeResult>,
 }
 

@@ -42,7 +42,7 @@ fn summary(page: &mut Page, target: &TargetSummary, results: &[&ModuleResult]) {
         (number(Verdict::Loads), Style::Good, "will load"),
     ];
     let judged = match results.len() {
-        0 => ": no out-of-tree module to judge".to_owned(),
+        0 => ": no module to judge".to_owned(),
         number => format!(": {} judged", count(number, "module")),
     };
     let mut parts = vec![(Style::Heading, title(target)), (Style::Plain, judged)];

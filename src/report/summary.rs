@@ -34,5 +34,9 @@ pub fn summary(summary: &Summary, verbose: bool) -> String {
             None => _ = page.labelled(Style::Good, "fix", "see each node's own report"),
         }
     }
+    for (warning, nodes) in &summary.warnings {
+        page.gap().labelled(Style::Warning, "warning", warning);
+        page.line(format!("  {}: {}", count(nodes.len(), "node"), names(nodes)));
+    }
     page.finish()
 }

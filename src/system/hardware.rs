@@ -7,19 +7,28 @@ use crate::formats::{kmod, ko};
 use crate::model::{Name, Set};
 
 /// The buses whose devices are useless without a driver. A processor's features, say, are not.
-const REAL_BUSES: [&str; 4] = ["pci:", "usb:", "virtio:", "vmbus:"];
+const REAL_BUSES: [&str; 5] = ["auxiliary:", "pci:", "usb:", "virtio:", "vmbus:"];
 
 /// The `modalias` of every device, sorted.
 pub struct Devices(Vec<String>);
 
 impl Devices {
     pub fn read(root: &Root) -> Devices {
-        let files = root.glob("/sys/bus/*/devices/*/modalias");
+        // Some buses have no file for it. One is the auxiliary bus, on which RDMA drivers find their adapters.
+        let in_uevent = |device: &String| {
+            let text = root.text(format!("{device}/uevent"))?;
+            text.lines().find_map(|line| line.strip_prefix("MODALIAS=")).map(str::to_owned)
+        };
+        let alias = |device: &String| root.text(format!("{device}/modalias")).or_else(|| in_uevent(device));
         let mut aliases: Vec<String> =
-            files.iter().filter_map(|file| Some(root.text(file)?.trim().to_owned())).collect();
+            root.glob("/sys/bus/*/devices/*").iter().filter_map(alias).map(|alias| alias.trim().to_owned()).collect();
         aliases.sort();
         aliases.dedup();
         Devices(aliases)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     fn matching<'a>(&'a self, pattern: &'a str) -> impl Iterator<Item = &'a str> {
@@ -42,7 +51,7 @@ impl Devices {
 
 /// The modules that match a device. A replacement that lacks the aliases, as a dummy does, stands for the kernel's own.
 pub fn drivers(target: &Target, devices: &Devices) -> Set<Name> {
-    if devices.0.is_empty() {
+    if devices.is_empty() {
         return Set::default();
     }
     let (root, inventory) = (target.root(), &target.inventory);

@@ -145,6 +145,17 @@ fn the_tools_lines_give_their_cause_or_its_candidates() {
         ("nvme_fabrics: no handler found for transport rdma.".into(), "unknown", &["ofed-addon-missing", "dummy-module", "module-missing"]),
         ("NVRM: API mismatch: the client has the version 550.1.2, but\nNVRM: this kernel module has the version 545.3.4.".into(), "unknown", &["stale-copy", "not-a-module-fault"]),
         ("ERROR: modpost: GPL-incompatible module acme.ko uses GPL-only symbol 'ktime_get'".into(), "unknown", &["gpl-only"]),
+        ("ERROR: modpost: \"ib_register_client\" [/src/acme.ko] undefined!".into(), "unknown", &["missing-symbol", "wrong-kernel"]),
+        ("ERROR: modpost: missing MODULE_LICENSE() in /src/acme.o\nmake: *** [Makefile:1: all] Error 2".into(), "unknown", &["build-failed"]),
+        ("Error! Application of patch fix-6.1.patch failed.".into(), "unknown", &["build-failed"]),
+        ("Error!  Patch fix.patch as specified in dkms.conf cannot be\nfound in /a.".into(), "unknown", &["build-failed"]),
+        ("Error!  Build of ./acme.ko failed for: 6.1.0-47-amd64 (x86_64)".into(), "unknown", &["build-failed"]),
+        ("Error! Installation aborted.".into(), "unknown", &["module-missing"]),
+        ("Install Failed (depmod problems). Module rolled back to built state.".into(), "unknown", &["module-missing"]),
+        ("dkms autoinstall on 6.8.0-31-generic/x86_64 failed for acme(10)".into(), "unknown", &["module-missing"]),
+        ("Autoinstall on 6.12.1+deb12-amd64 failed for module(s) acme(101).".into(), "unknown", &["module-missing"]),
+        ("Error! pre_install failed, aborting install.\nError! One or more modules failed to install during autoinstall.".into(), "unknown", &["module-missing"]),
+        ("depmod: ERROR: Cycle detected: acme -> acme_core -> acme".into(), "unknown", &["dependency-refused"]),
         ("ERROR: modpost: \"nvidia_p2p_get_pages\" [/src/acme.ko] undefined!\nmake[1]: *** [Makefile:1: all] Error 2".into(), "unknown", &["missing-symbol"]),
     ];
     for (log, verdict, codes) in cases {

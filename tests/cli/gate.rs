@@ -45,7 +45,9 @@ fn enable_and_disable_are_repeatable_and_give_back_the_administrators_bytes() {
         assert_has(&machine.run(&["dkms", "enable", "store"]).exits(0).stdout, &["already"]);
         assert_eq!(read(), enabled);
         machine.run(&["dkms", "enable", "store", "--strict"]).exits(0);
+        machine.run(&["dkms", "enable", "--all"]).exits(0);
         assert_has(&machine.run(&["dkms", "status", "store"]).exits(0).stdout, &["store: enabled, strict"]);
+        assert_has(&machine.run(&["dkms", "enable", "store"]).exits(0).stdout, &["no longer strict"]);
 
         for _ in 0..2 {
             machine.run(&["dkms", "disable", "store"]).exits(0);
@@ -165,5 +167,17 @@ fn the_kernel_hooks_scan_the_new_kernel_and_never_fail() {
         let log = machine.work("bin/modcheck.log");
         assert_eq!(fs::read_to_string(&log).unwrap(), "scan\0--in-use\0--kernel=7.1\0");
         fs::remove_file(log).unwrap();
+    }
+}
+
+#[test]
+fn an_accepted_code_covers_a_module_that_fails_only_through_its_dependency() {
+    let (machine, kernel) = Machine::with_ofed();
+    let lower = kernel.rdma_user("store_lower", KERNEL).export("lower_call", OWN);
+    build(&machine, "store", &[&lower, &kernel.module("store_upper").uses(&lower)]);
+    for (module, status) in [("store_lower", 1), ("store_*", 0)] {
+        let entry = format!("[[accept]]\nmodule = '{module}'\ncode = 'ofed-mismatch'\nreason = 'not used'\n");
+        machine.write("/etc/modcheck/config.toml", entry);
+        machine.run(&["dkms", "check", "store/1", "-k", RELEASE]).exits(status);
     }
 }

@@ -101,6 +101,27 @@ fn a_module_built_under_other_paths_is_judged_by_its_lines() {
 }
 
 #[test]
+fn a_mix_is_found_when_the_provider_is_among_the_inputs() {
+    let kernel = Kernel::debian();
+    for (machine, has_tree) in [(Machine::with_ofed().0, true), (Machine::with(&kernel), false)] {
+        let check = |user: Ko, stack: &[Ko]| {
+            let files: Vec<String> = stack.iter().chain([&user]).map(|module| machine.built(module)).collect();
+            machine.check(&files.iter().map(String::as_str).collect::<Vec<_>>()).module("user")
+        };
+        let (user, ofed) = (kernel.rdma_user("user", OFED), Ofed::default().modules(&kernel));
+        let mix = check(user.clone().warns_at(VERBS, &Ofed::KERNEL_WARNINGS), &ofed).defective_for("header-mix");
+        assert_has(&mix.message, &["the kernel's headers", "the ib_core that comes with it"]);
+        assert_eq!(mix.commands().contains("NOSTDINC_FLAGS"), has_tree);
+        let true_build = check(user.clone().warns_at(&format!("{OFED_TREE}/{VERBS}"), &Ofed::WARNINGS), &ofed);
+        assert_eq!(true_build.loads().codes("warning").contains(&"evidence-missing"), !has_tree);
+        check(user, &ofed).loads().finding("evidence-missing");
+
+        let on_rebuilt_core = kernel.rdma_user("user", KERNEL).warns_at(VERBS, &Ofed::KERNEL_WARNINGS);
+        assert_cleared(&check(on_rebuilt_core, &kernel.rdma_core(KERNEL)));
+    }
+}
+
+#[test]
 fn the_headers_of_another_ofed_release_are_a_mix() {
     let (machine, kernel) = Machine::with_ofed();
     let tree = "/usr/src/ofa_kernel/default";

@@ -105,7 +105,7 @@ fn a_new_kernel_without_ofed_is_one_failure() {
 }
 
 #[test]
-fn a_module_that_the_new_kernel_drops_matters_only_if_a_device_is_left_without_a_driver() {
+fn a_driver_that_the_new_kernel_drops_fails_only_if_its_device_is_there() {
     let plain = Kernel::debian();
     let (helper, driver) = (plain.module("helper"), plain.module("adapter").tag("alias", "pci:v000015B3d0000ABCD*"));
     let kernel = plain.clone().shipping("lib", helper).shipping("drivers", driver);
@@ -116,4 +116,52 @@ fn a_module_that_the_new_kernel_drops_matters_only_if_a_device_is_left_without_a
     machine.scan(&["--in-use", "-k", NEXT]).exits(0);
     plug_in(&machine, "ABCD");
     assert_eq!(machine.scan(&["--in-use", "-k", NEXT]).exits(1).with_verdict("refused"), ["adapter"]);
+}
+
+#[test]
+fn a_loaded_file_system_that_the_new_kernel_lacks_is_missing_unless_something_else_serves_it() {
+    let plain = Kernel::debian();
+    let serving = |name: &str| plain.module(name).tag("alias", "fs-acme");
+    let loaded = [(serving("acmefs"), &[][..]), (plain.module("helper"), &["acmefs"]), (plain.module("dm_acme"), &[])];
+    let kernel = loaded.iter().fold(plain.clone(), |kernel, (module, _)| kernel.shipping("fs", module.clone()));
+    let (machine, next) = (Machine::with(&kernel), plain.successor(NEXT));
+    machine.install_kernel(&next);
+    machine.boot(&kernel, "");
+    loaded.iter().for_each(|(module, users)| machine.load(&kernel.own_module(&module.name), users));
+    let scan = || machine.scan(&["--in-use", "-k", NEXT]);
+    assert_eq!(scan().exits(1).with_verdict("refused"), ["acmefs"]);
+    assert_eq!(scan().warnings, [format!("loaded now, but renamed, merged or not installed in {NEXT}: dm_acme")]);
+
+    let built_in = format!("{}/modules.builtin.modinfo", next.folder());
+    machine.write(&built_in, "newfs.license=GPL\0newfs.alias=fs-acme\0");
+    scan().exits(0);
+    machine.remove(&built_in);
+    machine.install_all(&next, &[&next.module("newfs").tag("alias", "fs-acme")]);
+    scan().exits(0);
+}
+
+#[test]
+fn a_device_of_the_auxiliary_bus_names_its_driver_only_in_uevent() {
+    let (machine, kernel) = healthy();
+    machine.install_all(&kernel, &[&kernel.rdma_user("adapter", KERNEL).tag("alias", "auxiliary:mlx5_core.rdma")]);
+    machine.scan(&["--in-use"]).exits(0);
+    machine.write("/sys/bus/auxiliary/devices/mlx5_core.rdma.0/uevent", "A=b\nMODALIAS=auxiliary:mlx5_core.rdma\n");
+    machine.scan(&["--in-use"]).exits(1).module("adapter").refused_for("ofed-mismatch");
+}
+
+#[test]
+fn a_listed_name_that_is_only_an_install_line_is_not_missing() {
+    let (machine, _) = healthy();
+    machine.write("/etc/modules-load.d/local.conf", "my-store\n");
+    for (command, status) in [("/sbin/modprobe ext4", 0), ("/sbin/modprobe --ignore-install my-store; setup", 1)] {
+        machine.write("/etc/modprobe.d/local.conf", format!("install my-store {command}\n"));
+        machine.scan(&["--in-use"]).exits(status);
+    }
+}
+
+#[test]
+fn a_root_that_is_not_running_says_that_its_use_is_unknown() {
+    let (machine, _) = Machine::with_ofed();
+    assert_has(&machine.scan(&["--in-use"]).exits(0).warnings.concat(), &["without /proc/modules"]);
+    machine.scan(&["--in-use", "--strict"]).exits(1);
 }

@@ -242,6 +242,10 @@ fn scst() {
     );
     let managed = fix(&[(DEFAULT, "/etc/alternatives/ofa_kernel_headers")]);
     assert_eq!(managed.fixes[0].commands[0], format!("update-alternatives --set ofa_kernel_headers {TREE}"));
+
+    let (machine, _) = Machine::with_ofed();
+    machine.link(DEFAULT, "/usr/src/ofa_kernel/other");
+    machine.run(&["flags", "scst"]).cannot_run(&[&format!("ln -sfnT {TREE} {DEFAULT}")]);
 }
 
 #[test]

@@ -98,7 +98,7 @@ fn every_kernel_is_scanned_on_request_and_a_stock_one_passes() {
     assert_eq!(report.exits(1).targets.iter().map(|target| target.providers.len()).collect::<Vec<_>>(), [1, 0]);
     assert!(report.results.iter().all(|result| result.kernel.as_deref() == Some(RELEASE)));
     machine.scan(&["--strict", "--all", "-k", "6.1.0-50-amd64"]).exits(0);
-    assert_has(&machine.run(&["scan", "-k", "6.1.0-50-amd64"]).exits(0).stdout, &["no out-of-tree module"]);
+    assert_has(&machine.run(&["scan", "-k", "6.1.0-50-amd64"]).exits(0).stdout, &["no module to judge"]);
 }
 
 #[test]

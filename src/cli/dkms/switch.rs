@@ -57,12 +57,22 @@ pub fn enable(root: &Root, arguments: Enable) -> Result<Status> {
             return Err(Error::new(format!("{problem}. For one that is yet to be installed, add --in-advance")));
         }
     }
-    let block = gate::new_block(root, arguments.strict)?;
+    let (usual, strict) = (gate::new_block(root, arguments.strict)?, gate::new_block(root, true)?);
+    let is_strict = |name: &&String| matches!(gate::of_package(root, name), Ok(Some(block)) if block.strict);
+    let were_strict: Vec<&str> = names.iter().filter(is_strict).map(String::as_str).collect();
+    // `--all` is run again for each new package, which must not weaken the gates of the others.
+    let block_of = |name: &str| if arguments.packages.all && were_strict.contains(&name) { &strict } else { &usual };
     let mut page = Page::new(false);
-    for (name, is_changed) in names.iter().zip(gate::set(root, &names, Some(&block))?) {
-        let (already, strict) = (if is_changed { "" } else { "already " }, if block.strict { ", strict," } else { "" });
+    for (name, is_changed) in names.iter().zip(gate::set(root, &names, |name| Some(block_of(name)))?) {
+        let block = block_of(name);
+        let already = if is_changed { "" } else { "already " };
+        let strict = match (block.strict, were_strict.contains(&name.as_str())) {
+            (true, _) => ", strict,",
+            (false, true) => ", and no longer strict,",
+            (false, false) => "",
+        };
         page.line(format!("{name}: the gate is {already}enabled{strict} in {}", settings_file(name)));
-        if let Some(obstacle) = gate::obstacle(root, &dkms, name, &block) {
+        if let Some(obstacle) = gate::obstacle(root, &dkms, name, block) {
             page.labelled(Style::Warning, "warning", &format!("it will stop nothing yet: {obstacle}"));
         }
     }
@@ -73,7 +83,7 @@ pub fn disable(root: &Root, arguments: Disable) -> Result<Status> {
     let names = if arguments.packages.all { gate::gated_packages(root) } else { distinct(arguments.packages.names) };
     names.iter().try_for_each(|name| ensure_is_name(name))?;
     let mut page = Page::new(false);
-    for (name, is_changed) in names.iter().zip(gate::set(root, &names, None)?) {
+    for (name, is_changed) in names.iter().zip(gate::set(root, &names, |_| None)?) {
         page.line(format!("{name}: {}", if is_changed { "the gate is disabled" } else { "it has no gate" }));
     }
     if names.is_empty() {

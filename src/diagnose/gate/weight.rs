@@ -24,17 +24,24 @@ pub fn of(judge: &Judge<'_>, config: &Config, file: &Arc<ModuleFile>) -> (Module
     let acceptance = |finding: &Finding| {
         config.accepted.iter().find(|entry| entry.covers(&file.name, &judge.target.name, finding.code))
     };
+    let below = refusals_below(judge, &case);
+    // An entry's code also covers a module that fails only because its dependency fails with that code.
+    let weigh_below = |(finding, weight): &(Finding, Weight)| acceptance(finding).map_or(*weight, |_| Weight::Accepted);
     let weigh = |finding: &Finding| match (finding.severity, finding.code) {
         (Severity::Note, _) => Weight::Nothing,
         _ if acceptance(finding).is_some() => Weight::Accepted,
-        (Severity::Error, Code::DependencyRefused) if finding.caused_by.is_some() => of_dependencies(judge, &case),
+        // The finding names one culprit, whose mere key could hide a real refusal further down.
+        (Severity::Error, Code::DependencyRefused) if finding.caused_by.is_some() => {
+            below.iter().map(weigh_below).max().unwrap_or(Weight::Stops)
+        }
         _ => of_own(&case, finding),
     };
     // The development tree matters only to a fix.
     let findings = result.findings.iter().filter(|finding| finding.code != Code::DevelMissing);
     let weight = findings.map(weigh).max().unwrap_or(Weight::Nothing);
     if weight == Weight::Accepted && result.verdict != Verdict::Loads {
-        let reason = result.findings.iter().find_map(acceptance).map(|entry| entry.reason.as_str());
+        let mut causes = result.findings.iter().chain(below.iter().map(|(finding, _)| finding));
+        let reason = causes.find_map(acceptance).map(|entry| entry.reason.as_str());
         let is_dummy = result.findings.iter().any(|finding| finding.code == Code::DummyModule);
         result.accept(reason.unwrap_or(if is_dummy { "a dummy" } else { "banned by this machine's configuration" }));
     }
@@ -52,13 +59,21 @@ fn of_own(case: &Case, finding: &Finding) -> Weight {
     }
 }
 
-/// The finding names one culprit, whose mere key could hide a real refusal further down.
-fn of_dependencies(judge: &Judge<'_>, case: &Case) -> Weight {
-    let of_refusal = |file: &Arc<ModuleFile>| {
+/// Why the modules that it needs, directly or not, are refused.
+fn refusals_below(judge: &Judge<'_>, case: &Case) -> Vec<(Finding, Weight)> {
+    if case.dependencies.iter().all(|standing| standing.verdict != Verdict::Refused) {
+        return Vec::new();
+    }
+    let mut refusals: Vec<(Finding, Weight)> = Vec::new();
+    for file in with_all_below(&case.dependencies) {
         let case = judge.case(file);
-        let (verdict, findings) = judge.own_findings(&case);
-        let weights = findings.iter().filter(|_| verdict == Verdict::Refused).map(|finding| of_own(&case, finding));
-        weights.max().filter(|weight| *weight != Weight::Nothing)
-    };
-    with_all_below(&case.dependencies).into_iter().filter_map(of_refusal).max().unwrap_or(Weight::Stops)
+        if let (Verdict::Refused, findings) = judge.own_findings(&case) {
+            refusals.extend(findings.into_iter().map(|finding| {
+                let weight = of_own(&case, &finding);
+                (finding, weight)
+            }));
+        }
+    }
+    refusals.retain(|(_, weight)| *weight != Weight::Nothing);
+    refusals
 }

@@ -4,16 +4,18 @@ mod places;
 mod sides;
 mod types;
 
-use self::sides::Sides;
+use self::sides::{Below, Sides};
 pub use self::types::differences;
 use super::causes::stack::{in_tree, shows_marker};
 use super::judge::{Case, Judge};
-use super::rebuild::Rebuild;
+use super::rebuild::{Rebuild, changes_kernel_types};
 use super::resolve::Origin;
 use crate::knowledge::provider::Provider;
 use crate::model::finding::{Code, Finding, Fix};
+use crate::system::module_file::ModuleFile;
 use crate::system::source::headers_in_cmd_files;
 use crate::system::stack::Stack;
+use crate::system::target::Target;
 
 /// What one kind of evidence shows.
 #[derive(Default)]
@@ -67,8 +69,12 @@ fn finding(judge: &Judge<'_>, case: &Case, record: &Provider) -> Option<Finding>
     }
 
     let is_on_sibling = origins.iter().any(|origin| origin.file().is_some_and(|file| !file.is_installed()));
-    let mut sides = (!is_on_sibling && (is_on_stock || stack.is_some()))
-        .then(|| Sides::new(target, record, stack.filter(|_| !is_on_stock), case));
+    let below = match () {
+        () if is_on_sibling => is_on_providers_build(target, case, record).then_some(Below::Sibling),
+        () if is_on_stock => Some(Below::Kernel),
+        () => stack.map(Below::Installed),
+    };
+    let mut sides = below.map(|below| Sides::new(target, record, below, case));
     let (of_types, of_warnings) = rayon::join(
         || types::compare(judge, case, record, false),
         || sides.as_mut().map(|sides| places::of_warnings(sides, &file.warn_sites(target))),
@@ -90,16 +96,28 @@ fn finding(judge: &Judge<'_>, case: &Case, record: &Provider) -> Option<Finding>
         }
     }
 
-    let will_load = stack.filter(|_| !is_on_stock && !is_on_sibling).map_or_else(
-        || if is_on_stock { format!("the kernel's own {}", record.core) } else { format!("another {}", record.core) },
-        Stack::title,
-    );
+    let will_load = match below {
+        Some(Below::Kernel) => format!("the kernel's own {}", record.core),
+        Some(Below::Installed(stack)) => stack.title(),
+        Some(Below::Sibling) => format!("the {} that comes with it", record.core),
+        None => format!("another {}", record.core),
+    };
     if evidence.iter().any(|kind| matches!(kind, Evidence::Against { .. })) {
         return Some(accusation(judge, case, evidence, &will_load));
     }
     let is_its_addon = record.feature_of(&file.name).is_some() && shows_marker(case, record);
     let is_in_doubt = sides.is_some() && !is_on_stock && !is_its_addon;
     (is_in_doubt && !evidence.iter().any(|kind| matches!(kind, Evidence::For))).then(|| doubt(evidence, &will_load))
+}
+
+/// Whether the files that provide for a module are the provider's. A mere rebuild of the kernel's has its structures.
+fn is_on_providers_build(target: &Target, case: &Case, record: &Provider) -> bool {
+    let is_foreign = |file: &ModuleFile| {
+        let needs_marker = file.module.depends().any(|name| record.markers.iter().any(|marker| *marker == name));
+        !file.module.is_in_tree() && (needs_marker || changes_kernel_types(target, file))
+    };
+    let files = case.dependencies.iter().map(|standing| &*standing.file);
+    files.filter(|file| record.modules.matches(&file.name)).any(is_foreign)
 }
 
 fn accusation(judge: &Judge<'_>, case: &Case, evidence: Vec<Evidence>, will_load: &str) -> Finding {

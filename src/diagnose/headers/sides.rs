@@ -17,12 +17,20 @@ pub struct Side {
     trees: Vec<Tree>,
 }
 
+/// Whose modules will load under the one in question.
+#[derive(Clone, Copy)]
+pub enum Below<'a> {
+    Kernel,
+    Installed(&'a Stack),
+    /// A build of the provider that is among the inputs, or beside them.
+    Sibling,
+}
+
 pub struct Sides<'a> {
     target: &'a Target,
     record: &'a Provider,
     case: &'a Case,
-    /// The stack that will load, if it is not the kernel's.
-    stack: Option<&'a Stack>,
+    below: Below<'a>,
     right: OnceCell<Side>,
     wrong: OnceCell<Vec<Side>>,
 }
@@ -56,8 +64,8 @@ impl Side {
 }
 
 impl<'a> Sides<'a> {
-    pub fn new(target: &'a Target, record: &'a Provider, stack: Option<&'a Stack>, case: &'a Case) -> Sides<'a> {
-        Sides { target, record, case, stack, right: OnceCell::new(), wrong: OnceCell::new() }
+    pub fn new(target: &'a Target, record: &'a Provider, below: Below<'a>, case: &'a Case) -> Sides<'a> {
+        Sides { target, record, case, below, right: OnceCell::new(), wrong: OnceCell::new() }
     }
 
     pub fn target(&self) -> &'a Target {
@@ -73,9 +81,14 @@ impl<'a> Sides<'a> {
     }
 
     pub fn right(&self) -> &Side {
-        self.right.get_or_init(|| match self.stack {
-            Some(stack) => Side { is_kernel: false, trees: stack.devel(self.target).tree.iter().cloned().collect() },
-            None => self.kernel(),
+        let of_provider = |tree: Option<Tree>| Side { is_kernel: false, trees: tree.into_iter().collect() };
+        self.right.get_or_init(|| match self.below {
+            Below::Kernel => self.kernel(),
+            Below::Installed(stack) => of_provider(stack.devel(self.target).tree.clone()),
+            Below::Sibling => {
+                let mut trees = devel::all_trees(self.target, self.record).into_iter();
+                of_provider(trees.find(|tree| self.is_same_release(tree) == Some(true)))
+            }
         })
     }
 
@@ -84,10 +97,11 @@ impl<'a> Sides<'a> {
             let resolved = |tree: &Tree| self.target.root().resolve(&tree.path).ok();
             let is_right = |tree: &Tree| self.right().trees.iter().any(|right| resolved(right) == resolved(tree));
             let others = devel::all_trees(self.target, self.record).into_iter();
+            let is_on_kernel = matches!(self.below, Below::Kernel);
             let others =
-                others.filter(|tree| !is_right(tree) && (self.stack.is_none() || self.is_another_release(tree)));
+                others.filter(|tree| !is_right(tree) && (is_on_kernel || self.is_same_release(tree) == Some(false)));
             let others = others.map(|tree| Side { is_kernel: false, trees: vec![tree] });
-            self.stack.map(|_| self.kernel()).into_iter().chain(others).collect()
+            (!is_on_kernel).then(|| self.kernel()).into_iter().chain(others).collect()
         })
     }
 
@@ -97,10 +111,12 @@ impl<'a> Sides<'a> {
     }
 
     /// A tree whose CRCs for the module's imports are those that will load has the same structures too.
-    fn is_another_release(&self, tree: &Tree) -> bool {
-        let Ok(Some(table)) = devel::table_of(self.target, tree) else { return false };
-        let mut imports = self.case.file.module.imports.iter().zip(&self.case.lookups);
-        imports.any(|(import, lookup)| table.symbols.get(&import.name).is_some_and(|row| row.crc != lookup.crc()))
+    /// Nothing if there is no CRC to compare.
+    fn is_same_release(&self, tree: &Tree) -> Option<bool> {
+        let table = devel::table_of(self.target, tree).ok()??;
+        let imports = self.case.file.module.imports.iter().zip(&self.case.lookups);
+        let pairs = imports.filter_map(|(import, lookup)| Some((table.symbols.get(&import.name)?.crc, lookup.crc())));
+        pairs.filter(|pair| *pair != (None, None)).map(|(listed, loading)| listed == loading).min()
     }
 
     /// Splits the path of a header that the provider replaces into its tree and the rest.

@@ -61,6 +61,12 @@ fn causes(case: &Case<'_>, faults: &[(&BuildFault, &Seen)]) -> Vec<Finding> {
         BuildFault::Failed if is_accounted_for(case) => return Vec::new(),
         BuildFault::Failed => unexplained(case),
         BuildFault::Compiler { file, error } => compiler(case, file, error),
+        BuildFault::Patch(patch) => failed(case, &format!("DKMS could not apply the patch {patch}"))
+            .fix(Fix::new("reinstall the package's source, or correct PATCH and PATCH_MATCH in its dkms.conf")),
+        BuildFault::NotProduced => failed(case, "make left no such module where dkms.conf says")
+            .fix(Fix::new("see in make.log whether make skipped it, and else correct BUILT_MODULE_NAME and BUILT_MODULE_LOCATION")),
+        BuildFault::NoLicense => failed(case, "modpost found no MODULE_LICENSE() in a module")
+            .fix(Fix::new("declare the module's licence in its source, or have its Makefile link the file that does")),
         BuildFault::NoKernelHeaders => no_headers(case, faults[0].1.kernel.as_deref()),
         BuildFault::NoSymbolTable => no_table(case),
         BuildFault::BadSymbolTable => failed(case, "a Module.symvers is not in this kernel's format")
@@ -103,11 +109,7 @@ fn is_accounted_for(case: &Case<'_>) -> bool {
     let is_alone = case.clues.log.subjects.keys().filter(|subject| is_package(subject)).count() <= 1;
     case.clues.messages().any(|(subject, message, _)| match message {
         Message::Build(BuildFault::Failed) => is_package(subject) && !is_package(case.subject),
-        Message::Build(
-            BuildFault::Undefined { is_fatal: false, .. }
-            | BuildFault::Namespace { is_fatal: false, .. }
-            | BuildFault::ExportedTwice { is_fatal: false, .. },
-        ) => false,
+        Message::Build(fault) if !fault.is_fatal() => false,
         Message::Build(_) => subject == case.subject || is_alone || !is_package(case.subject),
         _ => false,
     })
@@ -188,10 +190,18 @@ fn undefined(case: &Case<'_>, symbols: &[&str], is_failure: bool) -> Vec<Finding
             .details
             .push("The build went on, but the module has no version for them, and may be refused.".to_owned());
     }
-    if let Some(provider) = provider {
-        return vec![rebuild_against(finding, case.project(), provider)];
-    }
-    let finding = finding.fix(Fix::new("name that module's Module.symvers in KBUILD_EXTRA_SYMBOLS, and build again"));
+    // What a provider replaces, the kernel can export as well.
+    let is_only_its = |provider: &Provider| {
+        provider.replaces.is_none() || symbols.iter().any(|symbol| provider.own_symbols.matches(symbol))
+    };
+    let finding = match provider {
+        Some(provider) if is_only_its(provider) => return vec![rebuild_against(finding, case.project(), provider)],
+        Some(provider) => {
+            let condition = (!case.clues.shows(provider)).then(|| advice::only_if_installed(provider));
+            rebuild_against(finding.details(condition), case.project(), provider)
+        }
+        None => finding.fix(Fix::new("name that module's Module.symvers in KBUILD_EXTRA_SYMBOLS, and build again")),
+    };
     let kernel =
         Finding::error(Code::WrongKernel, "this kernel does not export them, or its own Module.symvers is absent").fix(
             Fix::new(

@@ -79,6 +79,23 @@ fn cause(case: &Case<'_>, fault: &InstallFault, seen: &Seen) -> Option<Finding> 
                 .fix(case.rebuild_for_kernel())
                 .note("weak-modules does not link such a module into the new kernel. Only the symbols on the stable list keep their versions between updates.")
         }
+        InstallFault::Cycle(one, other) => {
+            Finding::error(Code::DependencyRefused, format!("{one} and {other} need each other, so neither can load"))
+                .detail("That usually comes of modules from two builds, which divide their symbols differently.")
+                .fix(Fix::new("remove the modules of one build, and index the rest").run(depmod))
+                .fix(advice::check(Some(one), kernel))
+        }
+        InstallFault::Aborted if has_reason_to_abort(case) => return None,
+        InstallFault::Aborted => {
+            Finding::error(Code::ModuleMissing, "DKMS did not install a package, and this log does not say why")
+                .fix(Fix::new("give modcheck the whole of DKMS's output, with standard error"))
+                .fix(Fix::new("see which package it is").run(Command::new(["dkms", "status"])))
+        }
+        InstallFault::StoppedByHook => {
+            Finding::error(Code::ModuleMissing, "DKMS built a package, but its PRE_INSTALL hook stopped the install")
+                .fix(Fix::new("follow what the hook printed just before; modcheck's gate gives a finding and its fix"))
+                .note("Installing with --force passes over the hook, and over the fault that it found.")
+        }
         InstallFault::NotNewer => {
             let packages = case.clues.log.subjects.keys().filter_map(|subject| match subject {
                 Subject::Dkms(package) => Some(package),
@@ -101,6 +118,16 @@ fn cause(case: &Case<'_>, fault: &InstallFault, seen: &Seen) -> Option<Finding> 
             .fix(force_install(Some(package), kernel))
         }
         InstallFault::Requires { .. } => return None,
+    })
+}
+
+fn has_reason_to_abort(case: &Case<'_>) -> bool {
+    case.clues.messages().any(|(_, message, _)| match message {
+        Message::Build(fault) => fault.is_fatal(),
+        Message::Install(fault) => {
+            matches!(fault, InstallFault::StoppedByHook | InstallFault::NotNewer | InstallFault::Cycle(..))
+        }
+        _ => false,
     })
 }
 

@@ -177,6 +177,7 @@ impl<'t> Rebuild<'t> {
     /// What `modcheck flags` prints. It is empty if nothing is needed.
     pub fn flags(&self, form: Form) -> Result<String> {
         let settings = self.settings_or_error()?;
+        settings.ensure_linked()?;
         let project = self.project.as_ref().map_or("this module", |project| &project.title);
         let lacks =
             |tool: &str, other: &str| Err(Error::new(format!("{project} takes no setting through {tool}; {other}")));

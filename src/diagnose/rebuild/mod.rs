@@ -10,6 +10,7 @@ mod settings;
 use std::sync::Arc;
 
 use self::needs::Need;
+pub use self::needs::changes_kernel_types;
 use self::settings::Obstacle;
 pub use self::settings::{Form, Settings};
 use super::install;

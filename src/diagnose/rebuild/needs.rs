@@ -7,7 +7,7 @@ use crate::diagnose::judge::{Case, Judge};
 use crate::diagnose::resolve::Origin;
 use crate::knowledge::project::Project;
 use crate::knowledge::provider::Provider;
-use crate::model::export::Crc;
+use crate::model::export::{Crc, Export};
 use crate::model::module::Module;
 use crate::system::devel::describes;
 use crate::system::kernel_files::Table;
@@ -103,7 +103,8 @@ impl<'t> Rebuild<'t> {
                 Some(owner) => stack.record.modules.matches(&owner),
                 None => !import.weak && stack.record.exports_to(&file.module, &import.name),
             };
-            let is_given_file = origin.file().is_some_and(|provider| !provider.is_installed());
+            // A copy of an installed stack's module is built against as the installed one is.
+            let is_given_file = origin.file().is_some_and(|provider| !is_as_installed(target, provider));
             match (target.stacks().iter().find(provides).filter(|_| !is_given_file), origin) {
                 (Some(stack), _) if stack.record.modules.matches(&file.name) => {}
                 (Some(stack), _) => self.add(Need::Stack(stack)),
@@ -136,6 +137,14 @@ impl<'t> Rebuild<'t> {
     }
 }
 
+fn is_as_installed(target: &Target, file: &ModuleFile) -> bool {
+    let is_same = |installed: Arc<ModuleFile>| {
+        let agrees = |export: &Export| export.crc.is_some() && installed.export(&export.name) == Some(export);
+        file.module.exports.iter().all(agrees)
+    };
+    file.is_installed() || target.winner(&file.name).is_some_and(|installed| installed.is_ok_and(is_same))
+}
+
 fn dkms_owner<'t>(target: &'t Target, file: &ModuleFile) -> Option<&'t crate::system::dkms::Package> {
     let path = file.command_path(target.root());
     target.machine.dkms().owner(&file.name, &target.name, &path, file.is_installed() && !file.is_stock())
@@ -152,7 +161,7 @@ pub(super) fn table_of(target: &Target, provider: &ModuleFile) -> Option<String>
 }
 
 /// Whether a module gives another CRC to something that the kernel's own headers declare.
-pub(super) fn changes_kernel_types(target: &Target, provider: &ModuleFile) -> bool {
+pub fn changes_kernel_types(target: &Target, provider: &ModuleFile) -> bool {
     provider.module.exports.iter().any(|export| differs_from_kernel(target, &provider.name, &export.name, export.crc))
 }
 

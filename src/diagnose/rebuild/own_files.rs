@@ -6,6 +6,7 @@ use super::{Rebuild, Settings, missing_headers};
 use crate::knowledge::project::Recipe;
 use crate::knowledge::template::Values;
 use crate::model::command::Command;
+use crate::model::error::{Error, Result};
 use crate::model::finding::Fix;
 use crate::model::prose::distinct;
 
@@ -14,6 +15,18 @@ const FOR_THIS_KERNEL: &str = "That setting names this kernel's tree, and must b
 /// The empty line first ends a last line that has no newline.
 pub(super) fn append(line: &str, file: &str) -> Command {
     Command::new(["printf", "\\n%s\\n", line]).syntax(">>").arg(file)
+}
+
+impl Settings {
+    /// No argument makes up for a link that leads to the wrong tree, and changing it is the administrator's business.
+    pub fn ensure_linked(&self) -> Result<()> {
+        match self.relinks.iter().cloned().reduce(|line, next| line.join("&&", next)) {
+            Some(line) => {
+                Err(Error::new(format!("its build reads a link that leads to another tree; first run: {line}")))
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 impl Rebuild<'_> {

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::dropped::{Dropped, Loss};
 use crate::diagnose::install;
 use crate::diagnose::judge::Judge;
 use crate::formats::kmod;
 use crate::model::Name;
 use crate::model::finding::{Code, Finding, Fix};
-use crate::model::report::{ModuleResult, Verdict};
+use crate::model::prose::list;
+use crate::model::report::{ModuleResult, Report, Verdict};
 use crate::system::hardware::{self, Devices};
 use crate::system::inputs::Named;
 use crate::system::inventory::Inventory;
@@ -46,23 +48,33 @@ impl Usage {
                     Named::File(file) => crate::model::module_name(&file.shown),
                     Named::BuiltIn(name) | Named::Dangling(name, _) => name,
                 };
-                let names =
-                    target.named(&listed).map_or(vec![listed], |modules| modules.into_iter().map(name).collect());
+                let names = match target.named(&listed) {
+                    Ok(modules) => modules.into_iter().map(name).collect(),
+                    Err(_) if modprobe.is_only_a_command(&listed) => Vec::new(),
+                    Err(_) => vec![listed],
+                };
                 reasons.extend(names.into_iter().map(|name| (name, reason.clone())));
             }
         }
         Usage { reasons, devices }
     }
+
+    /// The warning for a root that is not running, such as a chroot, where a pass would say next to nothing.
+    pub fn blind_spot(&self, target: &Target) -> Option<String> {
+        (self.devices.is_empty() && !target.root().exists("/proc/modules")).then(|| {
+            "without /proc/modules and /sys, only modules-load.d says what is in use; scan without --in-use".to_owned()
+        })
+    }
 }
 
 /// Adds a result for each module that is needed and not installed, or that falls back to the kernel's own.
-pub fn add_missing(judge: &Judge<'_>, usage: &Usage, results: &mut Vec<ModuleResult>) {
+pub fn add_missing(judge: &Judge<'_>, usage: &Usage, report: &mut Report) {
     let (target, machine) = (judge.target, &judge.target.machine);
     let other_running = machine.live.release.as_ref().filter(|_| !target.is_running());
     let running = other_running
         .map(|release| Inventory::read(&machine.root, machine.modules_folder(release.as_str()), release.as_str()));
-    let orphans =
-        running.as_ref().map(|running| hardware::orphaned_drivers(target, running, &usage.devices)).unwrap_or_default();
+    let dropped = running.as_ref().map(|running| Dropped::new(target, running, &usage.devices));
+    let mut in_doubt: Vec<&Name> = Vec::new();
 
     for (name, reason) in &usage.reasons {
         let now = running.as_ref().and_then(|running| running.winner(name));
@@ -71,8 +83,12 @@ pub fn add_missing(judge: &Judge<'_>, usage: &Usage, results: &mut Vec<ModuleRes
         let is_lacking = match then {
             Some(copy) => copy.is_stock_path && is_added_now,
             None if target.inventory.built_in.contains(name) => false,
-            // Kernels rename and merge their own modules, which matters only if a device is left without a driver.
-            None => *reason != Reason::Loaded || now.is_none() || is_added_now || orphans.contains(name),
+            None if *reason != Reason::Loaded || now.is_none() || is_added_now => true,
+            None => {
+                let loss = dropped.as_ref().map(|dropped| dropped.loss(name));
+                in_doubt.extend((loss == Some(Loss::Unknown)).then_some(name));
+                loss == Some(Loss::Certain)
+            }
         };
         if !is_lacking {
             continue;
@@ -95,7 +111,11 @@ pub fn add_missing(judge: &Judge<'_>, usage: &Usage, results: &mut Vec<ModuleRes
             .detail(why)
             .details(then.map(|_| format!("The kernel's own {name} would load in place of the one that is in use.")))
             .fix(fix.unwrap_or_else(|| Fix::new(format!("install the package that has it, for {}", target.name))));
-        fail(judge, results, name, finding);
+        fail(judge, &mut report.results, name, finding);
+    }
+    if !in_doubt.is_empty() {
+        let (kernel, names) = (&target.name, list(in_doubt));
+        report.warnings.push(format!("loaded now, but renamed, merged or not installed in {kernel}: {names}"));
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod acceptance;
 mod affected;
+mod dropped;
 mod in_use;
 
 use std::sync::Arc;
@@ -91,7 +92,8 @@ fn scan_one(target: &Target, scope: Scope, policy: Policy, progress: &dyn Progre
     report.warnings.extend(judge.unread_initramfs().filter(|_| scope == Scope::InUse));
     in_use::add_dropped_hardware(&judge, &mut report.results);
     if scope == Scope::InUse {
-        in_use::add_missing(&judge, &usage, &mut report.results);
+        report.warnings.extend(usage.blind_spot(target));
+        in_use::add_missing(&judge, &usage, &mut report);
     } else {
         accept_intended(&mut report, |name| usage.reasons.contains_key(name));
     }

@@ -69,11 +69,11 @@ pub fn new_block(root: &Root, strict: bool) -> Result<Block> {
 }
 
 /// Gives each package this gate, or none. No file is changed unless all can be. Tells of each whether it was.
-pub fn set(root: &Root, names: &[String], block: Option<&Block>) -> Result<Vec<bool>> {
+pub fn set<'b>(root: &Root, names: &[String], block_of: impl Fn(&str) -> Option<&'b Block>) -> Result<Vec<bool>> {
     let new_contents = |name: &String| -> Result<Option<(String, Vec<u8>)>> {
         let file = settings_file(name);
         let old = contents(root, &file)?;
-        let new = Parted::of(&old).map_err(|damage| Error::at(&file, damage))?.with(block);
+        let new = Parted::of(&old).map_err(|damage| Error::at(&file, damage))?.with(block_of(name));
         Ok((new != old).then_some((file, new)))
     };
     let _lock = rewrite::lock(root, SETTINGS_FOLDER)?;

@@ -23,6 +23,15 @@ pub const FORMS: &[Form] = &[
     ("{name}/{release}, {release}, {name}: ^installed (WARNING! Diff between built and installed", Does(differs)),
     ("{name}, {release}, {release}, {name}: ^installed (WARNING! Diff between built and installed", Does(differs)),
     ("{name}/{release}, {release}, {name}: ^installed (Differences between built and installed", Does(differs)),
+    ("^Application of patch {path} failed", Says(bad_patch)),
+    ("Patch {path} as ^specified in dkms.conf", Says(bad_patch)),
+    ("^Build of {file} failed for: {release}", Does(not_produced)),
+    ("^pre_install failed, aborting install", Says(|_| Message::Install(InstallFault::StoppedByHook))),
+    ("^Error! Installation aborted", Says(aborted)),
+    ("^Install Failed (depmod problems)", Says(aborted)),
+    ("modules failed to install during ^autoinstall", Says(aborted)),
+    ("^autoinstall on {token} failed for", Says(aborted)),
+    ("^Autoinstall on {token} failed for", Says(aborted)),
     // make and the compiler.
     ("^*** [{token} {token} Error {number}", Says(failed)),
     ("^*** [{token} Error {number}", Says(failed)),
@@ -35,6 +44,7 @@ pub const FORMS: &[Form] = &[
     ("cannot ^stat '{path}'", Does(no_table)),
     ("{path}: No such file or ^directory", Does(no_table)),
     ("parse error in symbol ^dump file", Says(|_| Message::Build(BuildFault::BadSymbolTable))),
+    ("ERROR: modpost: missing ^MODULE_LICENSE() in {path}", Says(|_| Message::Build(BuildFault::NoLicense))),
     ("'{word}' [{file}] ^undefined!", Says(undefined)),
     (
         "^GPL-incompatible module {file} uses GPL-only symbol '{word}'",
@@ -93,6 +103,18 @@ fn needs(found: &mut Found<'_>, fold: &mut Fold) {
 fn differs(found: &mut Found<'_>, fold: &mut Fold) {
     let message = Message::Install(InstallFault::DiffersFromBuild);
     fold.add_to(Subject::Dkms(package(found, 0)), Some(found.name(2)), found, message);
+}
+
+fn bad_patch(found: &mut Found<'_>) -> Message {
+    Message::Build(BuildFault::Patch(found.text(0).into()))
+}
+
+fn not_produced(found: &mut Found<'_>, fold: &mut Fold) {
+    fold.add_for(Some(found.name(1)), found, Message::Build(BuildFault::NotProduced));
+}
+
+fn aborted(_: &mut Found<'_>) -> Message {
+    Message::Install(InstallFault::Aborted)
 }
 
 fn failed(_: &mut Found<'_>) -> Message {

@@ -35,6 +35,7 @@ pub const FORMS: &[Form] = &[
     ("{file} needs ^unknown symbol {word}", Does(|found, fold| foreseen(found, fold, ImportFault::Unresolved(None)))),
     ("{file} ^disagrees about version of symbol {word}", Does(|found, fold| foreseen(found, fold, ImportFault::Crc))),
     ("^fstatat({number}, {file}): No such file or directory", Does(dangling)),
+    ("^Cycle detected: {word} -> {word}", Says(cycle)),
     // modinfo.
     ("^filename: {file}", Does(filename)),
     ("^description: ", Does(description)),
@@ -96,6 +97,10 @@ fn dangling(found: &mut Found<'_>, fold: &mut Fold) {
     if is_module_file(found, 1) {
         fold.add(found, Message::Install(InstallFault::DanglingLink));
     }
+}
+
+fn cycle(found: &mut Found<'_>) -> Message {
+    Message::Install(InstallFault::Cycle(found.name(0), found.name(1)))
 }
 
 fn filename(found: &mut Found<'_>, fold: &mut Fold) {

@@ -12,6 +12,7 @@ use crate::model::command::{CURRENT_FOLDER, Command, is_plain};
 use crate::model::error::{Error, Result};
 use crate::model::report::{Report, Status};
 use crate::system::build::Builder;
+use crate::system::devel::included_folder;
 use crate::system::source::Source;
 use crate::system::target::Target;
 
@@ -93,6 +94,13 @@ fn build(
     if target.values.get("kernel_build").is_none() && target.extras.symvers.is_none() {
         let advice = missing_headers(target).map_or(String::new(), |command| format!(": {command}"));
         return Err(Error::new(format!("the headers of {} are not installed{advice}", target.name)));
+    }
+    if let Some(folder) =
+        included_folder(target).filter(|folder| !target.root().is_host() && !Path::new(folder).exists())
+    {
+        return Err(Error::new(format!(
+            "its headers need {folder} at that very path: run modcheck in a chroot, not with --root"
+        )));
     }
     settings.ensure_linked()?;
     let scratch = tempfile::tempdir().map_err(Error::new)?;

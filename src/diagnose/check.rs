@@ -49,6 +49,10 @@ pub(super) fn report_for(target: &Target) -> Report {
         let tables = list(&target.stale_tables);
         report.warnings.push(format!("{tables} is not the table of the installed {}{consequence}", target.name));
     }
+    if let Some((folder, _)) = target.extras.tree.as_ref().filter(|_| target.stacks().is_empty()) {
+        let folder = folder.display();
+        report.warnings.push(format!("{folder} was not used: its modules are not installed for {}", target.name));
+    }
     for package in &target.foreign_packages {
         report.warnings.push(format!("{package} has no modules that fit {}, and was left out for it", target.name));
     }

@@ -14,22 +14,29 @@ impl Judge<'_> {
     pub fn result(&self, file: &Arc<ModuleFile>) -> ModuleResult {
         let case = self.case(file);
         let (own, mut findings) = self.own_findings(&case);
-        // A defect of a dependency is that module's verdict, and only a warning here.
-        let below = case.needed().map(|standing| standing.verdict).filter(|verdict| *verdict != Verdict::Defective);
+        let below = case.needed().map(|standing| standing.verdict);
         let mut result = self.blank_result(&file.name, below.fold(own, Verdict::min));
         if own <= Verdict::Defective {
             findings.extend(Rebuild::of_case(self, &case).missing_devel(&findings));
         }
         findings.extend(causes::dependencies::findings(self, &case));
         findings.extend(causes::cautions::findings(self, &case));
+        findings.extend(self.packing(&case, Severity::Warning));
         findings.extend(stablelist::finding(self, &case));
 
         result.version = file.module.version().map(str::to_owned);
         result.path = Some(file.shown.clone());
         result.unchecked = distinct(case.outcome.unchecked.iter().map(|check| (*check).to_owned()));
-        result.kernel_log = case.outcome.log.clone();
+        result.kernel_log = match self.packing(&case, Severity::Error) {
+            Some(_) => vec![causes::packing::KERNEL_LOG.to_owned()],
+            None => case.outcome.log.clone(),
+        };
         result.findings = findings;
         stale::add_findings(self, &case, &mut result);
+        if let Some(finding) = causes::modprobe::refusal_now(self, file) {
+            result.verdict = Verdict::Refused;
+            result.findings.push(finding);
+        }
         result.findings.sort_by_key(|finding| finding.severity);
         result
     }
@@ -47,7 +54,7 @@ impl Judge<'_> {
 
     /// The verdict if every dependency loads.
     pub(super) fn own_verdict(&self, case: &Case) -> Verdict {
-        if !case.outcome.refusals.is_empty() || self.never_reaches_the_kernel(case).is_some() {
+        if !case.outcome.refusals.is_empty() || self.never_reaches_the_loader(case).is_some() {
             return Verdict::Refused;
         }
         verdict_of(case, &self.defects(case))
@@ -55,7 +62,7 @@ impl Judge<'_> {
 
     pub(super) fn own_findings(&self, case: &Case) -> (Verdict, Vec<Finding>) {
         let mut findings = causes::of_refusals(self, case);
-        findings.extend(self.never_reaches_the_kernel(case));
+        findings.extend(self.never_reaches_the_loader(case));
         if !findings.is_empty() || !case.outcome.refusals.is_empty() {
             // A refusal that no rebuild mends, such as a signature's, must not hide a crash behind it.
             if case.outcome.refusals.iter().all(causes::leaves_code_alone) {
@@ -69,9 +76,15 @@ impl Judge<'_> {
         (verdict, findings)
     }
 
-    /// Why modprobe gives up before it offers the module to the kernel.
-    fn never_reaches_the_kernel(&self, case: &Case) -> Option<Finding> {
-        causes::modprobe::refusal(self, &case.file).or_else(|| causes::dependencies::clash(case))
+    /// Why the module never gets as far as the loader's rules.
+    fn never_reaches_the_loader(&self, case: &Case) -> Option<Finding> {
+        (causes::modprobe::refusal(self, &case.file))
+            .or_else(|| causes::dependencies::clash(case))
+            .or_else(|| self.packing(case, Severity::Error))
+    }
+
+    fn packing(&self, case: &Case, severity: Severity) -> Option<Finding> {
+        causes::packing::finding(self.target, &case.file).filter(|finding| finding.severity == severity)
     }
 
     /// What is wrong with a module that the kernel accepts.

@@ -13,6 +13,7 @@ pub mod kbuild_cmd;
 pub mod kmod;
 pub mod ko;
 pub mod log;
+pub mod makefile;
 pub mod package;
 pub mod signature;
 pub mod snapshot;

@@ -134,6 +134,7 @@ impl Config {
             btf_mismatch_is_fatal: Some(
                 self.enabled("DEBUG_INFO_BTF_MODULES") && !self.enabled("MODULE_ALLOW_BTF_MISMATCH"),
             ),
+            decompresses_xz: Some(self.enabled("MODULE_DECOMPRESS") && self.enabled("MODULE_COMPRESS_XZ")),
             sha1: loadable("CRYPTO_SHA1"),
             sha256: loadable("CRYPTO_SHA256"),
             sha512: loadable("CRYPTO_SHA512"),
@@ -154,6 +155,7 @@ pub struct Options {
     pub strict_rwx: Option<bool>,
     pub lax_namespaces: Option<bool>,
     pub btf_mismatch_is_fatal: Option<bool>,
+    pub decompresses_xz: Option<bool>,
     pub sha1: Option<bool>,
     pub sha256: Option<bool>,
     pub sha512: Option<bool>,

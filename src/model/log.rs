@@ -87,6 +87,8 @@ pub enum Refusal {
     StructSize,
     Relocation,
     Livepatch,
+    /// The kernel could not decompress it.
+    Compression,
     Elf,
     WrongArch,
     Signature,

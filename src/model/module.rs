@@ -35,6 +35,9 @@ pub struct Module {
     pub is_signed: bool,
     pub has_btf: bool,
     pub has_dwarf: bool,
+    /// Its file is xz, with CRC64 or SHA-256 as the check.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_long_xz_check: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -105,14 +105,18 @@ impl Layouts {
         self.0.keys().filter(|name| self.related(other, name).next().is_some()).count()
     }
 
-    /// The structures, by name, of which no layout here agrees with one there.
+    /// The structures, by name, of which some layout here agrees with none there. One object of a module may have had
+    /// other headers than the rest.
     pub fn differences(&self, theirs: &Layouts) -> Vec<Difference> {
         let difference = |name: &Name| {
-            if self.related(theirs, name).any(|(here, there)| here.agrees_with(there)) {
-                return None;
-            }
+            let agreeing = self.related(theirs, name).filter(|(here, there)| here.agrees_with(there));
+            let agreeing: Vec<&Layout> = agreeing.map(|(here, _)| here).collect();
+            // A bare size may be a stranger's, so it counts only where nothing agrees.
+            let is_excused =
+                |here: &Layout| agreeing.contains(&here) || (here.fields.is_empty() && !agreeing.is_empty());
             let (here, there) = self
                 .related(theirs, name)
+                .filter(|(here, there)| !is_excused(here) && (agreeing.is_empty() || !there.fields.is_empty()))
                 .min_by_key(|(here, there)| here.fields.is_empty() || there.fields.is_empty())?;
             let first_moved = here.first_moved(there);
             Some(Difference { name: name.to_string(), size_here: here.size, size_there: there.size, first_moved })
@@ -156,6 +160,13 @@ mod tests {
         assert_eq!(side(&["abc"]).differences(&side(&["axbc"])), difference(12, 16, Some(("b", Some(4), Some(8)))));
         assert_eq!(side(&["abc"]).differences(&side(&["acb"])), difference(12, 12, Some(("b", Some(4), Some(8)))));
         assert_eq!(side(&["abc"]).differences(&side(&["abcd"])), difference(12, 16, Some(("d", None, Some(12)))));
+    }
+
+    #[test]
+    fn one_layout_that_agrees_does_not_excuse_another() {
+        let moved = difference(12, 16, Some(("b", Some(4), Some(8))));
+        assert_eq!(side(&["abc", "axbc"]).differences(&side(&["axbc"])), moved);
+        assert_eq!(side(&["..", "axbc"]).differences(&side(&["axbc"])), []);
     }
 
     #[test]

@@ -170,14 +170,15 @@ fn names_other_kernel(target: &Target, tree: &Tree) -> bool {
 /// The folders that hold the kernel's own headers. Debian and SUSE keep them apart from the build folder.
 pub fn kernel_header_trees(target: &Target) -> Vec<Tree> {
     let build = target.values.get("kernel_build");
-    let included = build.and_then(|build| {
-        let makefile = target.root().text(format!("{build}/Makefile"))?;
-        makefile
-            .lines()
-            .take(8)
-            .find_map(|line| line.strip_prefix("include /")?.trim().strip_suffix("/Makefile"))
-            .map(|path| format!("/{path}"))
-    });
-    let folders = [Some(target.inventory.path_of("source")), build.map(str::to_owned), included];
+    let folders = [Some(target.inventory.path_of("source")), build.map(str::to_owned), included_folder(target)];
     folders.into_iter().flatten().filter(|folder| target.root().is_folder(folder)).map(Tree::in_root).collect()
+}
+
+/// The folder whose makefile that of the build folder includes, by its absolute path.
+pub fn included_folder(target: &Target) -> Option<String> {
+    let makefile = target.root().text(format!("{}/Makefile", target.values.get("kernel_build")?))?;
+    let mut lines = makefile.lines().take(8);
+    lines
+        .find_map(|line| line.strip_prefix("include /")?.trim().strip_suffix("/Makefile"))
+        .map(|path| format!("/{path}"))
 }

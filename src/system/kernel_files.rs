@@ -77,6 +77,12 @@ impl Table {
         is_kabi || (self.symbols.has_crcs() && self.symbols.get(MODULE_LAYOUT).is_none())
     }
 
+    /// The kernel proper comes first in a table, so one that was cut short there lacks every module's exports.
+    pub fn is_cut_short(&self, root: &Root, inventory: &Inventory) -> bool {
+        let modules_export = || inventory.has_stock() && inventory.index(root, "modules.symbols").contains("symbol:");
+        !self.is_partial() && self.symbols.rows().all(|row| row.owner == VMLINUX) && modules_export()
+    }
+
     /// Whether one of the kernel's own modules recorded the CRCs that this table has for the kernel proper.
     pub fn describes_kernel_of(&self, module: &Module) -> bool {
         let imports = module.imports.iter().map(|import| (import.name.as_str(), import.recorded));

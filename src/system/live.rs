@@ -22,6 +22,7 @@ pub struct Live {
     pub command_line: CommandLine,
     /// Each loaded module, and the loaded modules that use it.
     pub loaded: BTreeMap<Name, Vec<Name>>,
+    pub modules_disabled: bool,
     pub secure_boot: bool,
     sig_enforce: Option<bool>,
     locked_down: Option<bool>,
@@ -48,6 +49,7 @@ impl Live {
             release: release.map(|text| Release::new(text.trim())),
             command_line: CommandLine::parse(&root.text("/proc/cmdline").unwrap_or_default()),
             loaded: root.text("/proc/modules").unwrap_or_default().lines().filter_map(loaded).collect(),
+            modules_disabled: root.text("/proc/sys/kernel/modules_disabled").is_some_and(|text| text.starts_with('1')),
             // Four bytes of attributes come before the value.
             secure_boot: root.read(SECURE_BOOT, TEXT_LIMIT).is_ok_and(|bytes| bytes.get(4) == Some(&1)),
             sig_enforce: root.text(SIG_ENFORCE).map(|text| text.starts_with(['Y', '1'])),

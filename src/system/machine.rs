@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use super::dkms::Dkms;
+use super::file::TEXT_LIMIT;
 use super::live::Live;
 use super::root::Root;
 use super::snapshot::SavedKernel;
@@ -59,6 +60,15 @@ impl Machine {
             }
             config
         })
+    }
+
+    /// Whether modprobe has the kernel decompress modules. Such a kmod names the file in which a kernel offers that.
+    pub fn kmod_defers_to_kernel(&self) -> Option<bool> {
+        let places = ["/usr/bin/kmod", "/bin/kmod"];
+        let program = places.iter().find_map(|path| self.root.read(path, TEXT_LIMIT).ok())?;
+        let holds = |text: &str| memchr::memmem::find(&program, text.as_bytes()).is_some();
+        // A kmod that is only a front for its library shows nothing.
+        if holds("/sys/module/compression") { Some(true) } else { (!holds("libkmod.so")).then_some(false) }
     }
 
     /// The folder of a kernel's modules, whether or not it exists.

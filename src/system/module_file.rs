@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::file::{self, BINARY_LIMIT, Bytes, unreadable};
 use super::root::Root;
-use crate::formats::compression::DecodeError;
+use crate::formats::compression::{self, DecodeError};
 use crate::formats::snapshot::{Admission, SavedEvidence, SavedModule};
 use crate::formats::{ko, signature};
 use crate::model::error::{Error, Result};
@@ -104,6 +104,7 @@ impl ModuleFile {
     }
 
     pub fn parse(shown: String, place: Place, raw: Bytes) -> Result<ModuleFile> {
+        let has_long_xz_check = compression::has_long_xz_check(&raw);
         let (module, bytes) = match raw.decoded(BINARY_LIMIT) {
             Ok(bytes) => (ko::parse(&bytes).map_err(|error| error.in_file(&shown))?, bytes),
             Err(error @ DecodeError::Damaged(..)) => {
@@ -116,7 +117,7 @@ impl ModuleFile {
             signature_style: signature::style(&bytes),
             signature_algorithms: signature::algorithms(&bytes),
             contents: (!module.is_in_tree() || place == Place::Archived).then_some(bytes),
-            ..ModuleFile::new(shown, place, module)
+            ..ModuleFile::new(shown, place, Module { has_long_xz_check, ..module })
         })
     }
 

@@ -123,6 +123,11 @@ impl Target {
         self.unlisted().contains(module) && self.root().exists(self.inventory.path_of("modules.dep"))
     }
 
+    pub fn is_older_than_index(&self, path: &str) -> bool {
+        let index = self.root().stat(self.inventory.path_of("modules.dep"));
+        self.root().stat(path).zip(index).is_some_and(|(file, index)| file.precedes(&index))
+    }
+
     /// The module that depmod last found a symbol in. It is a hint, to be confirmed from the file.
     pub fn indexed_owner(&self, symbol: &str) -> Option<&Name> {
         self.symbol_index().get(symbol)

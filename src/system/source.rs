@@ -15,6 +15,8 @@ use crate::model::error::{Error, Result};
 /// How far below the top of its source a project builds its modules.
 const DEEPEST_BUILD: usize = 5;
 
+const MAKEFILES: [&str; 2] = ["Kbuild", "Makefile"];
+
 pub struct Source {
     /// Canonical, on the host. For a known project, the top of its source.
     pub folder: PathBuf,
@@ -30,7 +32,7 @@ fn is_top_of(project: &Project, folder: &Path) -> bool {
 }
 
 fn has_makefile(folder: &Path) -> bool {
-    ["Kbuild", "Makefile"].iter().any(|file| folder.join(file).is_file())
+    MAKEFILES.iter().any(|file| folder.join(file).is_file())
 }
 
 impl Source {
@@ -81,13 +83,21 @@ impl Source {
         self.files().filter(move |path| is_written(&path.to_string_lossy())).filter_map(|path| text(&path))
     }
 
+    /// The text of its `Kbuild` and `Makefile`.
+    pub fn makefiles(&self) -> String {
+        MAKEFILES.iter().filter_map(|file| text(&self.folder.join(file))).collect::<Vec<String>>().join("\n")
+    }
+
     /// Kbuild's records of how each object was compiled. Without them it compiles everything again.
+    ///
+    /// That of a prebuilt object is left out: it comes with the source, and modpost needs it.
     pub fn compile_records(&self) -> impl Iterator<Item = PathBuf> {
-        self.files().filter(|path| {
-            path.file_name()
-                .and_then(|name| name.to_str())
-                .is_some_and(|name| name.starts_with('.') && name.ends_with(".o.cmd"))
-        })
+        let is_of_source = |path: &Path| {
+            let stem = path.file_name()?.to_str()?.strip_prefix('.')?.strip_suffix(".o.cmd")?;
+            let has = |suffix: &str| path.with_file_name(format!("{stem}.{suffix}")).exists();
+            Some(["c", "S", "rs"].into_iter().any(has) && !has("o_shipped"))
+        };
+        self.files().filter(move |path| is_of_source(path) == Some(true))
     }
 
     /// Whether the last build here made a module of this name that exports something.

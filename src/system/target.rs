@@ -122,6 +122,7 @@ impl Target {
         for table in first_table.into_iter().chain(tables.take_while(|_| extras.symvers.is_none())) {
             let table = table?;
             match believer(&table) {
+                _ if table.is_cut_short(root, &inventory) => stale_tables.push(table.path),
                 None if witness.is_some() => stale_tables.push(table.path),
                 believer => {
                     (witness, found) = (believer, Some(table));

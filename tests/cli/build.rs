@@ -56,9 +56,34 @@ fn a_build_that_succeeds_can_still_fail_the_check() {
 #[test]
 fn objects_of_an_earlier_build_are_compiled_again() {
     let (machine, kernel) = with_source();
+    machine.file("source/deep/user.c", "");
     machine.file("source/deep/.user.o.cmd", "");
+    machine.file("source/blob.o_shipped", "");
+    let shipped_record = machine.file("source/.blob.o.cmd", "");
     let script = format!("test ! -e deep/.user.o.cmd || exit 9; {}", leaving(&machine, &[&kernel.module("user")]));
     Run::of(&mut build(&machine, &script, &["source"])).exits(0);
+    assert!(fs::exists(shipped_record).unwrap());
+}
+
+#[test]
+fn a_makefile_that_switches_its_own_modules_on_is_run_and_its_own_settings_are_named() {
+    let (machine, _) = with_source();
+    machine.file("source/Kbuild", "obj-$(CONFIG_USER) += user.o\nNOSTDINC_FLAGS += -I$(src)/compat\n");
+    machine.file("source/Makefile", "export CONFIG_USER = m\nall:\n\t$(MAKE) -C $(KSRC) M=$(CURDIR)\n");
+    let run = Run::of(&mut build(&machine, "", &["--dry-run", "source"]));
+    assert_has(
+        &run.exits(0).stdout,
+        &[&format!("make KSRC=/lib/modules/{RELEASE}/build {}\n", kbuild_settings(OFED_TREE))],
+    );
+    assert_has(&run.stderr, &["override NOSTDINC_FLAGS +="]);
+    assert_lacks(&run.stderr, &["override KBUILD_EXTRA_SYMBOLS"]);
+}
+
+#[test]
+fn headers_that_work_only_at_their_own_path_ask_for_a_chroot() {
+    let (machine, kernel) = with_source();
+    machine.write(&format!("{}/Makefile", kernel.headers()), format!("include {}/Makefile\n", kernel.sources()));
+    Run::of(&mut build(&machine, "", &["source"])).cannot_run(&[&kernel.sources(), "chroot"]);
 }
 
 #[test]

@@ -111,3 +111,16 @@ fn a_shadowed_file_is_judged_when_given_and_said_to_be_shadowed() {
     assert_has(&machine.check(&[&shadowed]).only().loads().finding("assumed").message, &["updates/acme.ko"]);
     machine.check(&["acme"]).only().refused_for("missing-symbol");
 }
+
+#[test]
+fn a_file_that_a_later_depmod_left_out_is_a_warning() {
+    let kernel = Kernel::debian();
+    let machine = Machine::with(&kernel);
+    let path = format!("{}/extra/acme.ko.gz", kernel.folder());
+    machine.write(&path, acme(&kernel).bytes());
+    std::fs::File::open(machine.path(&path)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    machine.depmod(&kernel);
+    let finding = machine.judge(&kernel.module("user").import("acme_open", OWN)).loads().finding("assumed");
+    assert_eq!(finding.severity, "warning");
+    assert_has(&finding.text(), &["depmod passed over", &path]);
+}

@@ -61,6 +61,11 @@ fn the_kernels_lines_give_their_cause_or_its_candidates() {
     let cases: &[(&str, &str, &[&str])] = &[
         ("acme: disagrees about version of symbol module_layout", "refused", &["wrong-kernel"]),
         (
+            "decompression failed with status 6\nmodprobe: ERROR: could not insert 'acme': Invalid argument",
+            "refused",
+            &["bad-elf"],
+        ),
+        (
             "acme: disagrees about version of symbol kfree",
             "refused",
             &["wrong-kernel", "provider-mismatch", "stale-copy"],

@@ -153,7 +153,8 @@ fn ofeds_own_modules_and_the_kernels_are_never_accused() {
     assert_cleared(&machine.check(&["smc"]).only());
 
     machine.install_ofed(&kernel, &Ofed::default());
-    machine.install_all(&kernel, &[&odd_lines(kernel.rdma_user("mlx5_ib", OFED), Ofed::KERNEL_WARNINGS)]);
+    let own = kernel.rdma_user("mlx5_ib", OFED).uses(&Ofed::default().compat(&kernel));
+    machine.install_all(&kernel, &[&odd_lines(own, Ofed::KERNEL_WARNINGS)]);
     machine.check(&["mlx5_ib", "rdma_cm"]).results.iter().for_each(assert_cleared);
 }
 
@@ -201,4 +202,33 @@ fn any_provider_that_replaces_headers_needs_only_a_record() {
     assert_cleared(&machine.judge(&user.clone().warns_at("/opt/wifi/include/net/cfg80211.h", &[2])));
     let finding = machine.judge(&user.warns_at("include/net/cfg80211.h", &[1])).defective_for("header-mix");
     assert_has(&finding.text(), &["Acme Wi-Fi", "NOSTDINC_FLAGS+=-I/opt/wifi/include"]);
+}
+
+#[test]
+fn a_name_like_those_of_ofeds_modules_exempts_nothing() {
+    let (machine, kernel) = Machine::with_ofed();
+    let plain = machine.judge(&kernel.rdma_user("mlx4_ib", KERNEL)).refused_for("ofed-mismatch");
+    assert_has(&plain.make_line(), &[&kbuild_settings(OFED_TREE)]);
+    let half_fix = kernel.rdma_user("mlx4_ib", OFED).warns_at(VERBS, &Ofed::KERNEL_WARNINGS);
+    machine.judge(&half_fix).defective_for("header-mix");
+}
+
+#[test]
+fn a_module_that_gets_the_structures_through_another_needs_the_headers_too() {
+    let (machine, kernel) = Machine::with_ofed();
+    let library = |origin| kernel.rdma_user("library", OFED).export("get_pd", origin);
+    let true_build = |module: Ko| module.warns_at(&format!("{OFED_TREE}/{VERBS}"), &Ofed::WARNINGS);
+    machine.install_all(&kernel, &[&true_build(library(OFED))]);
+    let upper = |origin| kernel.module("upper").uses(&library(origin));
+    let fix = machine.judge(&upper(KERNEL)).refused_for("provider-mismatch").make_line();
+    assert_has(&fix, &["library.symvers", &format!("NOSTDINC_FLAGS+=-I{OFED_TREE}/include")]);
+
+    machine.judge(&upper(OFED).warns_at(VERBS, &Ofed::KERNEL_WARNINGS)).defective_for("header-mix");
+    assert_cleared(&machine.judge(&true_build(upper(OFED))));
+    assert_cleared(&machine.judge(&upper(OFED)));
+    machine.file(".upper.o.cmd", format!("deps_upper.o := \\\n  {KERNEL_TREE}/{VERBS} \\\n\n"));
+    assert_has(&machine.judge(&upper(OFED)).loads().finding("evidence-missing").text(), &[KERNEL_TREE]);
+
+    machine.install_all(&kernel, &[&library(OFED).warns_at(VERBS, &Ofed::KERNEL_WARNINGS)]);
+    assert_has(&machine.judge(&upper(OFED)).defective_for("header-mix").message, &["needs library"]);
 }

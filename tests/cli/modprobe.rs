@@ -70,3 +70,41 @@ fn an_install_line_that_may_load_it_or_is_superseded_bans_nothing() {
         with_config(text).0.check(&["loop"]).exits(0).only().loads();
     }
 }
+
+#[test]
+fn an_alias_that_leads_nowhere_stops_a_load_by_name_but_not_a_dependency() {
+    let (machine, _) = with_config("alias ib-core off");
+    assert_has(&machine.check(&["ib_core"]).exits(1).only().refused_for("blacklisted").text(), &["alias ib_core off"]);
+    machine.check(&["rpcrdma"]).exits(0);
+}
+
+#[test]
+fn modules_disabled_stops_what_is_not_loaded_until_the_next_boot() {
+    let (machine, kernel) = with_config("");
+    machine.boot(&kernel, "");
+    machine.load(&kernel.own_module("loop"), &[]);
+    machine.write("/proc/sys/kernel/modules_disabled", "1\n");
+    assert_has(&machine.judge(&kernel.module("acme")).refused_for("blacklisted").text(), &["modules_disabled"]);
+    machine.check(&["loop"]).exits(0);
+    machine.scan(&["--all"]).exits(0);
+}
+
+#[test]
+fn xzs_default_check_fails_where_kmod_has_the_kernel_decompress() {
+    let kernel = Kernel::debian().enable("MODULE_DECOMPRESS").enable("MODULE_COMPRESS_XZ");
+    let machine = Machine::with(&kernel);
+    let path = machine.install_as(&kernel, "extra/acme.ko.xz", &kernel.module("acme"));
+    let check = || machine.check(&["acme"]).only();
+    assert_eq!(check().loads().codes("warning"), ["bad-elf"]);
+    machine.write("/usr/bin/kmod", "a stand-in for kmod 30");
+    assert!(check().loads().codes("warning").is_empty());
+    machine.write("/usr/bin/kmod", "a stand-in for kmod 31\0/sys/module/compression\0");
+    let fix = check().logs(&["decompression failed with status 6"]).refused_for("bad-elf").commands();
+    assert_has(&fix, &[&format!("{RELEASE}/extra/acme.ko.xz && xz --check=crc32")]);
+
+    let stream = liblzma::stream::Stream::new_easy_encoder(0, liblzma::stream::Check::Crc32).unwrap();
+    let module = kernel.module("acme").bytes();
+    let mut file = std::fs::File::create(path).unwrap();
+    std::io::copy(&mut liblzma::read::XzEncoder::new_stream(&module[..], stream), &mut file).unwrap();
+    check().loads();
+}

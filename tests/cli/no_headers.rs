@@ -78,3 +78,13 @@ fn headers_alone_stand_for_a_kernel() {
     let finding = machine.judge(&kernel.successor("6.1.0-40-amd64").module("user")).refused_for("wrong-kernel");
     assert_has(&finding.make_line(), &[&kernel.headers()]);
 }
+
+#[test]
+fn a_table_that_is_cut_short_is_not_believed() {
+    let kernel = Kernel::debian();
+    let machine = Machine::with(&kernel);
+    machine.install_image(&kernel);
+    let row = kernel.symvers().lines().find(|row| row.contains("\tmodule_layout\t")).unwrap().to_owned();
+    machine.write(&format!("{}/Module.symvers", kernel.headers()), row);
+    assert_has(&machine.check(&["loop"]).exits(0).warnings.concat(), &["is not the table of the installed"]);
+}

@@ -143,3 +143,12 @@ fn a_first_word_that_names_a_command_is_that_command() {
     assert_eq!(machine.json(&["-k", RELEASE, "scan"]).names(), ["other", "scan"]);
     assert_eq!(machine.json(&["-vk", RELEASE, "other", "scan"]).names(), ["other", "scan"]);
 }
+
+#[test]
+fn a_tree_whose_modules_are_not_installed_is_said_to_be_unused() {
+    let kernel = Kernel::debian();
+    let machine = Machine::with(&kernel);
+    machine.install_ofed_tree(&kernel, &Ofed::default());
+    let report = machine.check(&["--ofed", &machine.path(OFED_TREE), "rpcrdma"]);
+    assert_has(&report.exits(0).warnings.concat(), &["was not used"]);
+}

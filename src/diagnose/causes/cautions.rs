@@ -93,8 +93,18 @@ fn shadowed(judge: &Judge<'_>, case: &Case) -> Option<Finding> {
 fn stale_index(judge: &Judge<'_>, case: &Case) -> Option<Finding> {
     let target = judge.target;
     let files = [&case.file].into_iter().chain(case.dependencies.iter().map(|standing| &standing.file));
-    let mut added = files.filter(|file| file.is_installed() && !file.is_stock());
-    added.any(|file| target.is_missing_from_index(&file.name)).then(|| {
+    let added = files.filter(|file| file.is_installed() && !file.is_stock());
+    let unlisted: Vec<_> = added.filter(|file| target.is_missing_from_index(&file.name)).collect();
+    if let Some(file) = unlisted.iter().find(|file| target.is_older_than_index(&file.shown)) {
+        let message = format!("depmod passed over {}, which was taken to load all the same", file.shown);
+        let finding = Finding::warning(Code::Assumed, message)
+            .detail("Either its configuration has changed since, or it cannot read that compression.")
+            .fix(
+                Fix::new("run it again, and if this stays, install the file uncompressed").run(install::depmod(target)),
+            );
+        return Some(finding);
+    }
+    (!unlisted.is_empty()).then(|| {
         note(Code::Assumed, "depmod has not been run since modules were last installed, and was taken to run first")
             .fix(Fix::new("bring modprobe's index up to date").run(install::depmod(target)))
     })

@@ -67,7 +67,8 @@ fn finding(judge: &Judge<'_>, case: &Case, group: &[&Arc<Standing>]) -> Finding 
         }
         Verdict::Defective => {
             let code = cause.as_ref().map_or(Code::HeaderMix, |cause| cause.code);
-            Finding::warning(code, format!("needs {name}, which loads but is defective"))
+            let severity = if strong().next().is_some() { Severity::Error } else { Severity::Warning };
+            Finding::new(severity, code, format!("needs {name}, which loads but is defective"))
         }
         _ => {
             let severity = if strong().next().is_some() { Severity::Warning } else { Severity::Note };

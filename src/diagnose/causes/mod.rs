@@ -7,6 +7,7 @@ pub mod gaps;
 mod imports;
 pub mod kernel;
 pub mod modprobe;
+pub mod packing;
 mod provider;
 pub mod stack;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Failure, Failures, symbols, tally};
-use crate::diagnose::judge::{Case, Judge};
+use crate::diagnose::judge::{Case, Judge, Standing, with_all_below};
 use crate::diagnose::rebuild::Rebuild;
 use crate::diagnose::resolve::Origin;
 use crate::diagnose::{headers, install};
@@ -11,6 +11,7 @@ use crate::knowledge::provider::Provider;
 use crate::model::finding::Finding;
 use crate::model::prose::list;
 use crate::system::devel;
+use crate::system::module_file::ModuleFile;
 use crate::system::stack::Stack;
 use crate::system::target::Target;
 
@@ -122,6 +123,24 @@ pub fn shows_marker(case: &Case, record: &Provider) -> bool {
             .imports
             .iter()
             .any(|import| record.own_symbols.matches(&import.name) && record.exports_to(module, &import.name))
+}
+
+/// Whether a module is one of the provider's own. Its name is no proof: one of the kernel's may have been rebuilt, and
+/// then lacks the marker that the provider's have.
+pub fn is_part_of(case: &Case, record: &Provider) -> bool {
+    let is_marker = |file: &&Arc<ModuleFile>| record.markers.iter().any(|marker| file.name == marker);
+    record.modules.matches(&case.file.name)
+        && (shows_marker(case, record) || !with_all_below(&case.dependencies).iter().any(is_marker))
+}
+
+/// The provider's modules that are under another out-of-tree module, which can hand their structures on.
+pub fn reached_indirectly<'c>(case: &'c Case, record: &Provider) -> Vec<&'c Arc<ModuleFile>> {
+    let is_go_between =
+        |standing: &&Arc<Standing>| !standing.file.module.is_in_tree() && !record.modules.matches(&standing.file.name);
+    let below =
+        case.dependencies.iter().filter(is_go_between).flat_map(|standing| with_all_below(&standing.dependencies));
+    let files: Vec<&Arc<ModuleFile>> = below.filter(|file| record.modules.matches(&file.name)).collect();
+    if files.iter().any(|file| file.name == record.core) { files } else { Vec::new() }
 }
 
 /// A development tree on this machine that has every CRC that the module wants.

@@ -6,7 +6,7 @@ mod types;
 
 use self::sides::{Below, Sides};
 pub use self::types::differences;
-use super::causes::stack::{in_tree, shows_marker};
+use super::causes::stack::{in_tree, is_part_of, reached_indirectly, shows_marker};
 use super::judge::{Case, Judge};
 use super::rebuild::{Rebuild, changes_kernel_types};
 use super::resolve::Origin;
@@ -55,9 +55,13 @@ fn finding(judge: &Judge<'_>, case: &Case, record: &Provider) -> Option<Finding>
     if file.module.is_in_tree() && (stack.is_none() || target.kernel.modversions != Some(false)) {
         return None;
     }
-    let origins: Vec<&Origin> = typed_imports(case, record).collect();
-    let is_on_stock = origins.iter().all(|origin| origin.is_stock());
-    if origins.is_empty() || (record.modules.matches(&file.name) && !file.module.is_in_tree()) {
+    let mut origins: Vec<Origin> = typed_imports(case, record).cloned().collect();
+    let is_direct = !origins.is_empty();
+    if !is_direct && !file.module.is_in_tree() {
+        origins.extend(reached_indirectly(case, record).into_iter().cloned().map(Origin::File));
+    }
+    let is_on_stock = origins.iter().all(Origin::is_stock);
+    if origins.is_empty() || (!file.module.is_in_tree() && is_part_of(case, record)) {
         return None;
     }
     if file.module.is_in_tree() {
@@ -70,7 +74,7 @@ fn finding(judge: &Judge<'_>, case: &Case, record: &Provider) -> Option<Finding>
 
     let is_on_sibling = origins.iter().any(|origin| origin.file().is_some_and(|file| !file.is_installed()));
     let below = match () {
-        () if is_on_sibling => is_on_providers_build(target, case, record).then_some(Below::Sibling),
+        () if is_on_sibling => is_providers_build(target, &origins, record).then_some(Below::Sibling),
         () if is_on_stock => Some(Below::Kernel),
         () => stack.map(Below::Installed),
     };
@@ -84,12 +88,17 @@ fn finding(judge: &Judge<'_>, case: &Case, record: &Provider) -> Option<Finding>
         let is_decided = |evidence: &[Evidence]| {
             evidence.iter().any(|kind| matches!(kind, Evidence::Against { .. } | Evidence::For))
         };
+        // A module may include a header for the sake of the one that it uses, and touch nothing in it.
+        let of_paths = |paths: &[String], witness: &str| match places::of_paths(sides, paths, witness) {
+            Evidence::Against { details, .. } if !is_direct => Evidence::Unmatched(details.concat()),
+            evidence => evidence,
+        };
         if !is_decided(&evidence) {
-            evidence.push(places::of_paths(sides, &file.headers_in_dwarf(target), "Its debug information"));
+            evidence.push(of_paths(&file.headers_in_dwarf(target), "Its debug information"));
         }
         // These files may be from a later build than the module, so they come last.
         if !is_decided(&evidence) {
-            evidence.push(places::of_paths(sides, &headers_in_cmd_files(file), "The .cmd file beside it"));
+            evidence.push(of_paths(&headers_in_cmd_files(file), "The .cmd file beside it"));
         }
         if !is_decided(&evidence) && !is_on_stock {
             evidence.push(types::compare(judge, case, record, true));
@@ -106,18 +115,18 @@ fn finding(judge: &Judge<'_>, case: &Case, record: &Provider) -> Option<Finding>
         return Some(accusation(judge, case, evidence, &will_load));
     }
     let is_its_addon = record.feature_of(&file.name).is_some() && shows_marker(case, record);
-    let is_in_doubt = sides.is_some() && !is_on_stock && !is_its_addon;
+    let uses_headers = is_direct || evidence.iter().any(|kind| matches!(kind, Evidence::Unmatched(_)));
+    let is_in_doubt = sides.is_some() && !is_on_stock && !is_its_addon && uses_headers;
     (is_in_doubt && !evidence.iter().any(|kind| matches!(kind, Evidence::For))).then(|| doubt(evidence, &will_load))
 }
 
 /// Whether the files that provide for a module are the provider's. A mere rebuild of the kernel's has its structures.
-fn is_on_providers_build(target: &Target, case: &Case, record: &Provider) -> bool {
+fn is_providers_build(target: &Target, origins: &[Origin], record: &Provider) -> bool {
     let is_foreign = |file: &ModuleFile| {
         let needs_marker = file.module.depends().any(|name| record.markers.iter().any(|marker| *marker == name));
         !file.module.is_in_tree() && (needs_marker || changes_kernel_types(target, file))
     };
-    let files = case.dependencies.iter().map(|standing| &*standing.file);
-    files.filter(|file| record.modules.matches(&file.name)).any(is_foreign)
+    origins.iter().filter_map(Origin::file).any(|file| is_foreign(file))
 }
 
 fn accusation(judge: &Judge<'_>, case: &Case, evidence: Vec<Evidence>, will_load: &str) -> Finding {

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use super::Evidence;
+use crate::diagnose::causes::stack::reached_indirectly;
 use crate::diagnose::judge::{Case, Judge};
 use crate::knowledge::provider::Provider;
 use crate::model::types::{Difference, Layouts, Moved};
@@ -13,9 +14,16 @@ const SHOWN: usize = 4;
 
 /// The kernel's image is unpacked for its types only if `at_any_cost`.
 pub(super) fn compare(judge: &Judge<'_>, case: &Case, record: &Provider, at_any_cost: bool) -> Evidence {
-    let dependencies = case.dependencies.iter().map(|standing| &*standing.file);
-    let mut providers: Vec<&ModuleFile> =
-        dependencies.filter(|file| record.modules.matches(&file.name) && file.has_types()).collect();
+    let direct = case.dependencies.iter().map(|standing| &standing.file);
+    let mut providers: Vec<&ModuleFile> = Vec::new();
+    for file in direct.chain(reached_indirectly(case, record)) {
+        if record.modules.matches(&file.name)
+            && file.has_types()
+            && providers.iter().all(|known| known.name != file.name)
+        {
+            providers.push(file);
+        }
+    }
     if providers.is_empty() || !case.file.has_types() {
         return Evidence::Silent;
     }

@@ -158,6 +158,7 @@ fn gives(refusal: &Refusal, error: Errno) -> bool {
     match refusal {
         Refusal::Signature => error.is_about_signatures(),
         Refusal::Lockdown => error == Errno::PERM,
+        Refusal::Compression => error == Errno::INVAL,
         _ => error == Errno::NOEXEC,
     }
 }

@@ -39,6 +39,9 @@ fn causes(case: &Case<'_>, refusal: &Refusal) -> Vec<Finding> {
         }
         Refusal::Livepatch => Finding::error(Code::WrongKernel, "a live patch, for a kernel that has no live patching")
             .fix(Fix::new("boot a kernel that was built with CONFIG_LIVEPATCH")),
+        Refusal::Compression => Finding::error(Code::BadElf, "the kernel could not decompress it")
+            .fix(Fix::new("compress it again with `xz --check=crc32 --lzma2=dict=1MiB`"))
+            .note("xz's default checksum gives status 6. With any other status, the file is damaged."),
         Refusal::Elf => damaged(),
         Refusal::WrongArch => wrong_arch(),
         Refusal::Signature => signature(),

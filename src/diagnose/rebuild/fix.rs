@@ -5,12 +5,14 @@ use std::path::Path;
 use super::needs::Need;
 use super::{Form, Obstacle, Rebuild, Settings, kernel_build, missing_headers};
 use crate::diagnose::install;
+use crate::formats::makefile;
 use crate::knowledge::template::Template;
 use crate::model::command::{CURRENT_FOLDER, Command, is_plain};
 use crate::model::error::{Error, Result};
 use crate::model::finding::{Code, Finding, Fix, Severity};
 use crate::model::prose::{distinct, list};
 use crate::system::devel::kernel_header_trees;
+use crate::system::source::Source;
 use crate::system::stack::Stack;
 
 impl<'t> Rebuild<'t> {
@@ -155,7 +157,12 @@ impl<'t> Rebuild<'t> {
         let Some(build) = self.project.as_ref().and_then(|project| project.build.as_ref()) else {
             let make = || Command::new(["make", "-C", &kernel_build, &format!("M={CURRENT_FOLDER}")]);
             let clean = with_clean.then(|| make().arg("clean"));
-            return clean.into_iter().chain([make().args(&settings.make).arg("modules")]).collect();
+            let makefiles = self.source.as_ref().map(Source::makefiles).unwrap_or_default();
+            let build = match makefile::kernel_variable_of_wrapper(&makefiles) {
+                Some(variable) => Command::new(["make", &format!("{variable}={kernel_build}")]).args(&settings.make),
+                None => make().args(&settings.make).arg("modules"),
+            };
+            return clean.into_iter().chain([build]).collect();
         };
         let headers = kernel_header_trees(self.target).into_iter().next();
         let values =

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Rebuild;
+use crate::diagnose::causes::stack::{is_part_of, reached_indirectly};
 use crate::diagnose::judge::{Case, Judge};
 use crate::diagnose::resolve::Origin;
 use crate::knowledge::project::Project;
@@ -106,13 +107,20 @@ impl<'t> Rebuild<'t> {
             // A copy of an installed stack's module is built against as the installed one is.
             let is_given_file = origin.file().is_some_and(|provider| !is_as_installed(target, provider));
             match (target.stacks().iter().find(provides).filter(|_| !is_given_file), origin) {
-                (Some(stack), _) if stack.record.modules.matches(&file.name) => {}
+                (Some(stack), _) if is_part_of(case, &stack.record) => {}
                 (Some(stack), _) => self.add(Need::Stack(stack)),
                 (None, Origin::GivenTable(path)) => self.add(Need::Table(path.clone())),
                 (None, Origin::File(provider)) if !provider.is_stock() && !self.builds(file, provider) => {
                     self.add(Need::Module(Arc::clone(provider)));
                 }
                 (None, _) => {}
+            }
+        }
+        for stack in target.stacks().iter().filter(|stack| stack.record.replaces_headers()) {
+            let below = reached_indirectly(case, &stack.record);
+            let is_on_it = !below.is_empty() && below.iter().all(|file| is_as_installed(target, file));
+            if is_on_it && !is_part_of(case, &stack.record) {
+                self.add(Need::Stack(stack));
             }
         }
     }

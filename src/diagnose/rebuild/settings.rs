@@ -2,11 +2,13 @@
 
 use super::Rebuild;
 use super::needs::{self, Need};
+use crate::formats::makefile;
 use crate::knowledge::project::{Checked, Recipe, covers, parse_version};
 use crate::knowledge::template::{Values, fill_all};
 use crate::model::command::{CURRENT_FOLDER, Command, is_plain};
 use crate::model::prose::{distinct, list};
 use crate::system::devel::Tree;
+use crate::system::source::Source;
 use crate::system::stack::Stack;
 
 /// The tool that the arguments are for.
@@ -86,12 +88,27 @@ impl<'t> Rebuild<'t> {
         // Only this variable comes before the kernel's own include path. It replaces the kernel's -nostdinc.
         let flags = (!includes.is_empty()).then(|| "-nostdinc".to_owned()).into_iter().chain(includes);
         settings.make.extend(flags.map(|flag| format!("NOSTDINC_FLAGS+={flag}")));
+        settings.notes.extend(self.overridden_lines(&settings.make));
 
         let paths = settings.tables.iter().chain(&settings.make).chain(&settings.configure);
         match paths.into_iter().find(|word| !is_plain(&word.replace(CURRENT_FOLDER, ""))) {
             Some(word) => Err(Obstacle::UnsafePath(word.clone())),
             None => Ok(settings),
         }
+    }
+
+    /// The notes for a source that sets the general settings' variables itself. A record's settings allow for that.
+    fn overridden_lines(&self, words: &[String]) -> Vec<String> {
+        let source = self.source.as_ref().filter(|source| source.project.is_none() && !words.is_empty());
+        let makefiles = source.map(Source::makefiles).unwrap_or_default();
+        let is_lost =
+            |name: &&str| words.iter().any(|word| word.starts_with(name)) && makefile::assigns(&makefiles, name);
+        let note = |name: &str| {
+            format!(
+                "Its makefile sets {name} too, and make's command line hides that. First write those lines as `override {name} += ...`."
+            )
+        };
+        ["KBUILD_EXTRA_SYMBOLS", "NOSTDINC_FLAGS"].into_iter().filter(is_lost).map(note).collect()
     }
 
     /// Returns the table to give Kbuild, unless the project's own settings take care of it.

@@ -49,6 +49,7 @@ pub const FORMS: &[Form] = &[
     ),
     ("Module {module} is ^blacklisted", Says(|_| Message::Refusal(Refusal::Blacklisted))),
     ("{module}: module is ^already loaded", Says(|_| Message::Refusal(Refusal::BuiltIn))),
+    ("^decompression failed with status {number}", Says(|_| Message::Refusal(Refusal::Compression))),
     ("failed to ^validate module [{module}] BTF: -{number}", Says(|_| Message::Refusal(Refusal::Btf))),
     // Signatures.
     ("Loading of unsigned module is ^rejected", Says(signature)),

@@ -72,6 +72,25 @@ fn an_unreadable_file_is_an_error() {
 }
 
 #[test]
+fn a_size_that_is_only_claimed_takes_no_memory() {
+    const CLAIMED: u32 = 0x6000_0000;
+    let kernel = Kernel::debian();
+    let machine = Machine::with(&kernel);
+    // A zstd frame's header with a window and a size, and then the start of a raw block.
+    let frame = [&[0x28, 0xb5, 0x2f, 0xfd, 0x80, 0][..], &CLAIMED.to_le_bytes(), &[0x40, 0, 0], b"abc"].concat();
+    fs::write(machine.work("claims.ko.zst"), frame).unwrap();
+    assert_lacks(&run_capped(&machine, &["claims.ko.zst"]).cannot_run(&["claims.ko.zst"]).stderr, &["memory"]);
+
+    let member = format!("lib/modules/{RELEASE}/updates/loop.ko");
+    let archive = bytes::replaced(&bytes::cpio(&[(&member, &[1; 0xabc])]), "00000abc", format!("{CLAIMED:08x}"));
+    machine.write(&format!("/boot/initrd.img-{RELEASE}"), archive);
+    machine.boot(&kernel, "");
+    machine.install_all(&kernel, &[&kernel.module("loop")]);
+    machine.load(&kernel.module("loop"), &[]);
+    assert_has(&run_capped(&machine, &["scan", "--in-use"]).stdout, &["cut short"]);
+}
+
+#[test]
 fn a_small_file_that_decodes_beyond_the_limit_is_refused_within_the_cap() {
     let kernel = Kernel::debian();
     let machine = Machine::with(&kernel);

@@ -8,6 +8,7 @@ pub mod testing;
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 
+use super::compression::RESERVED_ON_TRUST;
 use crate::model::error::ParseError;
 use crate::model::package::{Content, Member};
 use crate::model::{Map, Set};
@@ -111,7 +112,7 @@ impl<'a> Collector<'a> {
         self.kept += size;
         within(self.kept, MOST_KEPT, "the members to read come to")?;
         let mut bytes = Vec::new();
-        bytes.try_reserve_exact(size as usize)?;
+        bytes.try_reserve_exact(size.min(RESERVED_ON_TRUST) as usize)?;
         Ok(bytes)
     }
 
@@ -144,6 +145,7 @@ impl<'a> Collector<'a> {
             if data.read_to_end(&mut bytes)? as u64 != size {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
+            bytes.shrink_to_fit();
             self.contents.insert(id, bytes);
         }
         Ok(())
@@ -165,6 +167,7 @@ impl<'a> Collector<'a> {
                 Kept::File(id) => Content::File(match first_names.get(&id).map(|at| &members[*at].content) {
                     Some(Content::File(bytes)) => {
                         let mut copy = self.reserve(bytes.len() as u64)?;
+                        copy.try_reserve_exact(bytes.len())?;
                         copy.extend(bytes);
                         copy
                     }

@@ -16,6 +16,8 @@ use crate::model::error::ParseError;
 
 /// How much is kept of data that has not declared its size. Anything larger is counted first, and then decoded again.
 const HELD_ON_TRUST: u64 = 64 << 20;
+/// How much room is made on the word of a header. Reading may fill all spare room with zeros, even for a file of a few bytes.
+pub const RESERVED_ON_TRUST: u64 = 64 << 20;
 /// Kernels use dictionaries of up to 128 MiB.
 const LZMA_MEMORY: u64 = 272 << 20;
 
@@ -118,7 +120,7 @@ impl Codec {
             return Err(DecodeError::TooLarge(limit));
         }
         let held = on_trust.max(declared).min(limit);
-        match self.collect(bytes, declared, held) {
+        match self.collect(bytes, declared.min(RESERVED_ON_TRUST), held) {
             Err(DecodeError::TooLarge(_)) if held < limit => {
                 let size = self.drain(bytes, limit, |stream| io::copy(stream, &mut io::sink()))?;
                 self.collect(bytes, size, limit)

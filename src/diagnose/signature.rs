@@ -140,10 +140,13 @@ fn sign(target: &Target, file: &ModuleFile) -> Vec<Fix> {
     let path = file.command_path(root).to_string_lossy().into_owned();
     let (plain, suffix) =
         path.rsplit_once(".ko").map_or((path.clone(), ""), |(stem, suffix)| (format!("{stem}.ko"), suffix));
+    // These tools refuse a link, such as one in weak-updates. Forced, they replace it and leave its target.
+    let is_link = file.is_installed() && root.link_at(std::path::Path::new(&path)).is_some();
+    let decompress = if is_link { "-df" } else { "-d" };
     let unpack = match suffix {
-        ".xz" => Some(Command::new(["xz", "-d", &path])),
-        ".gz" => Some(Command::new(["gzip", "-d", &path])),
-        ".zst" => Some(Command::new(["zstd", "-d", "--rm", &path])),
+        ".xz" => Some(Command::new(["xz", decompress, &path])),
+        ".gz" => Some(Command::new(["gzip", decompress, &path])),
+        ".zst" => Some(Command::new(["zstd", decompress, "--rm", &path])),
         _ => None,
     };
     let reindex = (unpack.is_some() && file.is_installed()).then(|| install::depmod(target));

@@ -113,6 +113,11 @@ fn the_fix_enrols_the_key_that_signed_it_or_signs_inside_the_compression() {
     // A key that is trusted already needs no enrolling, and no reboot.
     machine.write(MOKS, bytes::signature_list(&fixture("signed/rsa.der")));
     assert_eq!(machine.check(&["user"]).only().refused_for("signature").fixes[0].commands, expected[..3]);
+
+    let link = format!("{}/weak-updates/linked.ko.xz", kernel.folder());
+    machine.write("/opt/linked.ko.xz", kernel.module("linked").bytes());
+    machine.link(&link, "/opt/linked.ko.xz");
+    assert_has(&machine.check(&["linked"]).only().refused_for("signature").commands(), &[&format!("xz -df {link}")]);
 }
 
 #[test]

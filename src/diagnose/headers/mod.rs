@@ -78,6 +78,31 @@ fn finding(judge: &Judge<'_>, case: &Case, record: &Provider) -> Option<Finding>
         () if is_on_stock => Some(Below::Kernel),
         () => stack.map(Below::Installed),
     };
+    let evidence = gather(judge, case, record, below, is_direct);
+    let will_load = match below {
+        Some(Below::Kernel) => format!("the kernel's own {}", record.core),
+        Some(Below::Installed(stack)) => stack.title(),
+        Some(Below::Sibling) => format!("the {} that comes with it", record.core),
+        None => format!("another {}", record.core),
+    };
+    if evidence.iter().any(|kind| matches!(kind, Evidence::Against { .. })) {
+        return Some(accusation(judge, case, evidence, &will_load));
+    }
+    let is_its_addon = record.feature_of(&file.name).is_some() && shows_marker(case, record);
+    let uses_headers = is_direct || evidence.iter().any(|kind| matches!(kind, Evidence::Unmatched(_)));
+    let is_in_doubt = below.is_some() && !is_on_stock && !is_its_addon && uses_headers;
+    (is_in_doubt && !evidence.iter().any(|kind| matches!(kind, Evidence::For))).then(|| doubt(evidence, &will_load))
+}
+
+/// The strongest kinds of evidence, and then the weaker or dearer ones until one decides.
+fn gather(
+    judge: &Judge<'_>,
+    case: &Case,
+    record: &Provider,
+    below: Option<Below<'_>>,
+    is_direct: bool,
+) -> Vec<Evidence> {
+    let (target, file) = (judge.target, &case.file);
     let mut sides = below.map(|below| Sides::new(target, record, below, case));
     let (of_types, of_warnings) = rayon::join(
         || types::compare(judge, case, record, false),
@@ -100,24 +125,11 @@ fn finding(judge: &Judge<'_>, case: &Case, record: &Provider) -> Option<Finding>
         if !is_decided(&evidence) {
             evidence.push(of_paths(&headers_in_cmd_files(file), "The .cmd file beside it"));
         }
-        if !is_decided(&evidence) && !is_on_stock {
+        if !is_decided(&evidence) && !matches!(below, Some(Below::Kernel)) {
             evidence.push(types::compare(judge, case, record, true));
         }
     }
-
-    let will_load = match below {
-        Some(Below::Kernel) => format!("the kernel's own {}", record.core),
-        Some(Below::Installed(stack)) => stack.title(),
-        Some(Below::Sibling) => format!("the {} that comes with it", record.core),
-        None => format!("another {}", record.core),
-    };
-    if evidence.iter().any(|kind| matches!(kind, Evidence::Against { .. })) {
-        return Some(accusation(judge, case, evidence, &will_load));
-    }
-    let is_its_addon = record.feature_of(&file.name).is_some() && shows_marker(case, record);
-    let uses_headers = is_direct || evidence.iter().any(|kind| matches!(kind, Evidence::Unmatched(_)));
-    let is_in_doubt = sides.is_some() && !is_on_stock && !is_its_addon && uses_headers;
-    (is_in_doubt && !evidence.iter().any(|kind| matches!(kind, Evidence::For))).then(|| doubt(evidence, &will_load))
+    evidence
 }
 
 /// Whether the files that provide for a module are the provider's. A mere rebuild of the kernel's has its structures.

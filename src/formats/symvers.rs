@@ -9,8 +9,8 @@ use crate::model::symbol_table::{Row, SymbolTable};
 const MOST_FIELDS: usize = 5;
 
 pub fn parse(text: &str) -> Result<SymbolTable, ParseError> {
-    // Room for a real table at most, since a large file may turn out to be something else.
-    let mut table = SymbolTable::with_capacity((text.len() / 60).min(1 << 16));
+    // Growing the index costs as much as parsing. The room is bounded, since a large file may be something else.
+    let mut table = SymbolTable::with_capacity((text.len() / 60).min(1 << 19));
     let mut fields: Vec<&str> = Vec::new();
     let (mut start, mut line) = (0, 1);
     // No field holds white space, so tabs turned into spaces lose nothing: the export type tells the order.

@@ -154,6 +154,10 @@ impl Provider {
         !self.devel.replaced_headers.is_empty()
     }
 
+    pub fn is_marker(&self, module: &str) -> bool {
+        self.markers.iter().any(|marker| marker == module)
+    }
+
     /// Whether a folder's name is one that the provider builds or installs in.
     pub fn names_folder(&self, folder: &str) -> bool {
         self.source_folders.iter().any(|prefix| folder.starts_with(prefix.trim_end_matches('-')))

@@ -1,6 +1,5 @@
 //! A machine's devices, and the modules that udev would load for them.
 
-use super::inventory::Inventory;
 use super::root::Root;
 use super::target::Target;
 use crate::formats::{kmod, ko};
@@ -70,12 +69,10 @@ pub fn drivers(target: &Target, devices: &Devices) -> Set<Name> {
     drivers
 }
 
-/// The running kernel's drivers of devices that the target has no driver for.
-pub fn orphaned_drivers(target: &Target, running: &Inventory, devices: &Devices) -> Set<Name> {
-    let (now, then) =
-        (running.index(target.root(), "modules.alias"), target.inventory.index(target.root(), "modules.alias"));
-    let still_driven: Set<&str> = devices.driven(&then).map(|(device, _)| device).collect();
+/// The drivers in one kernel's `modules.alias` of devices that another's has no driver for.
+pub fn orphaned_drivers(now: &str, then: &str, devices: &Devices) -> Set<Name> {
+    let still_driven: Set<&str> = devices.driven(then).map(|(device, _)| device).collect();
     let is_orphan =
         |device: &str| REAL_BUSES.iter().any(|bus| device.starts_with(bus)) && !still_driven.contains(device);
-    devices.driven(&now).filter(|(device, _)| is_orphan(device)).map(|(_, module)| module.into()).collect()
+    devices.driven(now).filter(|(device, _)| is_orphan(device)).map(|(_, module)| module.into()).collect()
 }

@@ -25,6 +25,7 @@ pub struct Machine {
     pub os_ids: Vec<String>,
     dkms: OnceLock<Dkms>,
     modprobe: OnceLock<ModprobeConfig>,
+    kmod_defers: OnceLock<Option<bool>>,
 }
 
 /// The value of a line `KEY=value` in a shell-like file. The last one counts.
@@ -38,7 +39,15 @@ impl Machine {
         let os_release = root.text("/etc/os-release").or_else(|| root.text("/usr/lib/os-release")).unwrap_or_default();
         let ids = ["ID", "ID_LIKE"].into_iter().filter_map(|key| assignment(&os_release, key));
         let os_ids = ids.flat_map(str::split_whitespace).map(str::to_owned).collect();
-        Machine { live: Live::read(&root), root, saved: None, os_ids, dkms: OnceLock::new(), modprobe: OnceLock::new() }
+        Machine {
+            live: Live::read(&root),
+            root,
+            saved: None,
+            os_ids,
+            dkms: OnceLock::new(),
+            modprobe: OnceLock::new(),
+            kmod_defers: OnceLock::new(),
+        }
     }
 
     pub fn family(&self, release: &str) -> &'static Family {
@@ -64,11 +73,13 @@ impl Machine {
 
     /// Whether modprobe has the kernel decompress modules. Such a kmod names the file in which a kernel offers that.
     pub fn kmod_defers_to_kernel(&self) -> Option<bool> {
-        let places = ["/usr/bin/kmod", "/bin/kmod"];
-        let program = places.iter().find_map(|path| self.root.read(path, TEXT_LIMIT).ok())?;
-        let holds = |text: &str| memchr::memmem::find(&program, text.as_bytes()).is_some();
-        // A kmod that is only a front for its library shows nothing.
-        if holds("/sys/module/compression") { Some(true) } else { (!holds("libkmod.so")).then_some(false) }
+        *self.kmod_defers.get_or_init(|| {
+            let places = ["/usr/bin/kmod", "/bin/kmod"];
+            let program = places.iter().find_map(|path| self.root.read(path, TEXT_LIMIT).ok())?;
+            let holds = |text: &str| memchr::memmem::find(&program, text.as_bytes()).is_some();
+            // A kmod that is only a front for its library shows nothing.
+            if holds("/sys/module/compression") { Some(true) } else { (!holds("libkmod.so")).then_some(false) }
+        })
     }
 
     /// The folder of a kernel's modules, whether or not it exists.

@@ -37,12 +37,11 @@ fn the_summary_groups_nodes_by_setup_and_by_cause() {
     assert_odd_node_stands_out(&summary(&["."]).exits(1).stdout);
     summary(&["one.json", "two.json"]).exits(0);
 
+    control.file("cut.json", "{\"schema\": 1,");
+    assert_odd_node_stands_out(&summary(&["."]).cannot_run(&["cut", "not a report"]).stdout);
+
     control.file("idle.json", Machine::with_ofed().0.run(&["scan", "--in-use", "--format", "json"]).stdout);
     assert_has(&summary(&["one.json", "idle.json"]).exits(0).stdout, &["without /proc/modules", "1 node: idle"]);
-
-    control.file("cut.json", "{\"schema\": 1,");
-    let inputs = ["one.json", "two.json", "odd.json", "cut.json"];
-    assert_odd_node_stands_out(&summary(&inputs).cannot_run(&["cut", "not a report"]).stdout);
 }
 
 #[test]

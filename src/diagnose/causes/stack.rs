@@ -118,7 +118,7 @@ pub fn in_tree(judge: &Judge<'_>, case: &Case, stack: &Stack) -> Finding {
 /// Whether the module imports something that only this provider has.
 pub fn shows_marker(case: &Case, record: &Provider) -> bool {
     let module = &case.file.module;
-    module.depends().any(|name| record.markers.iter().any(|marker| name == *marker))
+    module.depends().any(|name| record.is_marker(&name))
         || module
             .imports
             .iter()
@@ -128,9 +128,9 @@ pub fn shows_marker(case: &Case, record: &Provider) -> bool {
 /// Whether a module is one of the provider's own. Its name is no proof: one of the kernel's may have been rebuilt, and
 /// then lacks the marker that the provider's have.
 pub fn is_part_of(case: &Case, record: &Provider) -> bool {
-    let is_marker = |file: &&Arc<ModuleFile>| record.markers.iter().any(|marker| file.name == marker);
     record.modules.matches(&case.file.name)
-        && (shows_marker(case, record) || !with_all_below(&case.dependencies).iter().any(is_marker))
+        && (shows_marker(case, record)
+            || !with_all_below(&case.dependencies).iter().any(|file| record.is_marker(&file.name)))
 }
 
 /// The provider's modules that are under another out-of-tree module, which can hand their structures on.

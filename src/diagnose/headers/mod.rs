@@ -41,8 +41,7 @@ pub fn findings(judge: &Judge<'_>, case: &Case) -> Vec<Finding> {
 fn typed_imports<'a>(case: &'a Case, record: &'a Provider) -> impl Iterator<Item = &'a Origin> {
     let is_typed = |position: &usize| {
         let name = &case.file.module.imports[*position].name;
-        case.owner(*position)
-            .is_some_and(|owner| record.modules.matches(owner) && !record.markers.iter().any(|marker| owner == marker))
+        case.owner(*position).is_some_and(|owner| record.modules.matches(owner) && !record.is_marker(owner))
             && !record.own_symbols.matches(name)
     };
     (0..case.origins.len()).filter(is_typed).map(|position| &case.origins[position])
@@ -135,7 +134,7 @@ fn gather(
 /// Whether the files that provide for a module are the provider's. A mere rebuild of the kernel's has its structures.
 fn is_providers_build(target: &Target, origins: &[Origin], record: &Provider) -> bool {
     let is_foreign = |file: &ModuleFile| {
-        let needs_marker = file.module.depends().any(|name| record.markers.iter().any(|marker| *marker == name));
+        let needs_marker = file.module.depends().any(|name| record.is_marker(&name));
         !file.module.is_in_tree() && (needs_marker || changes_kernel_types(target, file))
     };
     origins.iter().filter_map(Origin::file).any(|file| is_foreign(file))

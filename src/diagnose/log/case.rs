@@ -43,7 +43,7 @@ impl<'a> Clues<'a> {
     }
 
     fn finds(&self, provider: &Provider) -> bool {
-        let is_sign = |name: &str| name == provider.core || provider.markers.iter().any(|marker| marker == name);
+        let is_sign = |name: &str| name == provider.core || provider.is_marker(name);
         let is_linked =
             self.log.traces.keys().flat_map(|trace| &trace.linked).any(|(name, marked)| *marked && is_sign(name));
         is_linked

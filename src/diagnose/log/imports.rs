@@ -167,9 +167,8 @@ pub fn provider_absent(case: &Case<'_>, provider: &Provider) -> Finding {
 /// One of a provider's modules does not fit another of them.
 fn mixed_stack(case: &Case<'_>, provider: &Provider) -> Vec<Finding> {
     let title = &provider.title;
-    let stale = case.stale_copy(
-        "a module of another build than this one's is loaded under it, often from the initramfs".to_owned(),
-    );
+    let stale =
+        case.stale_copy("a module of another build than this one's is loaded under it, often from the initramfs");
     let reinstall =
         Fix::new(format!("reinstall all of {title} for this kernel, and remove older copies of its modules"));
     let mixed =

@@ -42,7 +42,7 @@ impl<'a> Dropped<'a> {
                 by_aliases.entry(module.into()).or_insert(Loss::Certain);
             }
         }
-        Dropped { target, orphans: hardware::orphaned_drivers(target, running, devices), by_aliases }
+        Dropped { target, orphans: hardware::orphaned_drivers(&now, &then, devices), by_aliases }
     }
 
     pub fn loss(&self, module: &str) -> Loss {

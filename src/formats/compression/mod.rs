@@ -53,7 +53,7 @@ impl From<DecodeError> for ParseError {
 /// Whether this is an xz stream whose check is neither CRC32 nor none.
 pub fn has_long_xz_check(bytes: &[u8]) -> bool {
     const CRC32: u8 = 1;
-    matches!(bytes, [0xfd, b'7', b'z', b'X', b'Z', 0, 0, check, ..] if *check > CRC32)
+    Codec::detect(bytes) == Some(Codec::Xz) && matches!(bytes.get(6..8), Some([0, check]) if *check > CRC32)
 }
 
 impl Codec {

@@ -8,7 +8,7 @@ use crate::commands::scan::{self, Scope};
 use crate::diagnose::load::context::Options;
 use crate::model::error::Error;
 use crate::model::report::Report;
-use crate::system::target_options::TargetOptions;
+use crate::system::kernel::target_options::TargetOptions;
 
 /// Checks modules. Each method that chooses something does what the option of the same name does.
 #[derive(Clone, Debug, Default)]

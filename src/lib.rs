@@ -12,17 +12,19 @@
 //!
 //! Large files are mapped into memory. If one may shrink while it is read, the caller must handle `SIGBUS`.
 
+mod build;
 mod checker;
 mod cli;
 mod commands;
 mod diagnose;
-mod fix;
 mod formats;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
+mod hooks;
 mod knowledge;
 mod loader;
 mod model;
+mod remedy;
 mod report;
 mod system;
 mod wording;

@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 
 use super::options::{Format, KernelOptions, ReportOptions};
 use super::{exports, output};
+use crate::build::in_place::Builder;
 use crate::commands::{check, explain, rebuild};
 use crate::diagnose::load::context::{LoadTime, Options};
-use crate::fix::install::missing_headers;
-use crate::fix::rebuild::{Rebuild, Settings};
 use crate::model::command::{CURRENT_DIR, Command, is_plain};
 use crate::model::error::{Error, Result};
 use crate::model::report::{Report, Status};
-use crate::system::build::Builder;
-use crate::system::scratch::Scratch;
+use crate::remedy::install::missing_headers;
+use crate::remedy::rebuild::{Rebuild, Settings};
+use crate::system::io::scratch::Scratch;
+use crate::system::kernel::target::Target;
 use crate::system::source::Source;
-use crate::system::target::Target;
 use crate::wording::remedy::caveat;
 
 /// Build a module with the right settings, and check the result. Nothing is installed or loaded

@@ -7,8 +7,8 @@ use crate::commands::check;
 use crate::model::error::Result;
 use crate::model::finding::{Code, Finding};
 use crate::model::report::Status;
-use crate::system::inventory::Walk;
-use crate::system::target_options::TargetOptions;
+use crate::system::kernel::inventory::Walk;
+use crate::system::kernel::target_options::TargetOptions;
 
 /// Check module files, module names, directories and packages
 #[derive(clap::Args)]

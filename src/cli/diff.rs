@@ -10,9 +10,9 @@ use crate::model::diff::Kind;
 use crate::model::error::{Error, Result};
 use crate::model::report::Status;
 use crate::report;
-use crate::system::modprobe::Named;
-use crate::system::target::Target;
-use crate::system::target_options::TargetOptions;
+use crate::system::kernel::modprobe::Named;
+use crate::system::kernel::target::Target;
+use crate::system::kernel::target_options::TargetOptions;
 
 /// Compare the exports of two kernels, snapshots or symbol tables
 #[derive(clap::Args)]

@@ -15,10 +15,12 @@ use crate::model::finding::{Code, Severity};
 use crate::model::log::{Log, Text};
 use crate::model::report::{Report, Status};
 use crate::report;
-use crate::system::root::Root;
-use crate::system::target::Target;
-use crate::system::target_options::TargetOptions;
-use crate::system::{self, build_logs, settings};
+use crate::system;
+use crate::system::dkms::logs;
+use crate::system::io::root::Root;
+use crate::system::kernel::target::Target;
+use crate::system::kernel::target_options::TargetOptions;
+use crate::system::machine::settings;
 use crate::wording::{harmless, manual};
 
 /// Diagnose a log, or describe a finding code
@@ -79,7 +81,7 @@ fn explain(arguments: &Arguments) -> Result<(Log, Report)> {
         true => of_this_machine(root.clone(), !arguments.report.quiet)?,
         false => (read(arguments.log.as_deref())?, Vec::new()),
     };
-    build_logs::follow(&mut log, &root);
+    logs::follow(&mut log, &root);
     let mut report = Report { results: results(&log, &database, Machine::default()), warnings, ..Report::default() };
     if let Some(cause) = &log.cut {
         let problem = format!("the log is cut or damaged ({cause})");
@@ -109,7 +111,7 @@ fn explain(arguments: &Arguments) -> Result<(Log, Report)> {
 /// The kernel's log and the newest failed builds as one log, and the warning if the first cannot be read.
 fn of_this_machine(root: Root, names_files: bool) -> Result<(Log, Vec<String>)> {
     let machine = system::machine::Machine::new(root);
-    let (of_kernel, builds) = (build_logs::of_kernel(&machine.root), build_logs::newest_failures(&machine));
+    let (of_kernel, builds) = (logs::of_kernel(&machine.root), logs::newest_failures(&machine));
     let lack = |error: &Error| {
         format!("{error}; {}", if error.is_denied { "run modcheck as root" } else { "give modcheck a log" })
     };
@@ -130,7 +132,7 @@ fn read(path: Option<&Path>) -> Result<Log> {
     if path.is_some_and(|path| path == Path::new("-")) && std::io::stdin().is_terminal() {
         output::progress("Paste the log, and end it with Ctrl-D.");
     }
-    system::log::read(path.filter(|path| *path != Path::new("-"))).map_err(|error| {
+    system::io::log::read(path.filter(|path| *path != Path::new("-"))).map_err(|error| {
         let word = path.and_then(Path::to_str).unwrap_or_default();
         let distances = Code::iter().map(|code| (strsim::damerau_levenshtein(word, code.into()), code));
         match distances.filter(|(distance, _)| *distance <= word.len() / 4).min() {

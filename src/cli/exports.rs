@@ -10,8 +10,8 @@ use crate::model::command::is_invisible;
 use crate::model::error::{Error, Result};
 use crate::model::report::Status;
 use crate::model::symbol_table::SymbolTable;
-use crate::system::modprobe::Named;
-use crate::system::target::Target;
+use crate::system::kernel::modprobe::Named;
+use crate::system::kernel::target::Target;
 
 /// Print a Module.symvers for modules whose build left none
 #[derive(clap::Args)]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 use crate::diagnose::load::context::Options;
-use crate::system::target_options::TargetOptions;
+use crate::system::kernel::target_options::TargetOptions;
 
 #[derive(Args)]
 #[command(next_help_heading = "Choosing the kernel")]

@@ -6,7 +6,7 @@ use super::options::{Format, ReportOptions};
 use crate::model::error::{Error, Result};
 use crate::model::report::{Report, Status};
 use crate::report::{self, TextOptions, safe};
-use crate::system::file::unreadable;
+use crate::system::io::file::unreadable;
 
 pub fn print(text: &str) -> Result<()> {
     print_with(anstream::stdout().lock(), |out| out.write_all(text.as_bytes()))

@@ -8,7 +8,7 @@ use crate::commands::summary::sum_up;
 use crate::model::error::Result;
 use crate::model::report::Status;
 use crate::report;
-use crate::system::reports;
+use crate::system::io::reports;
 
 /// Sum up many machines' JSON reports, by kernel and by cause
 #[derive(clap::Args)]

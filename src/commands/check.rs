@@ -12,8 +12,8 @@ use crate::model::error::{Error, Result};
 use crate::model::prose::list;
 use crate::model::report::{ModuleResult, Report, Verdict};
 use crate::system::inputs::Input;
-use crate::system::modprobe::Named;
-use crate::system::target::Target;
+use crate::system::kernel::modprobe::Named;
+use crate::system::kernel::target::Target;
 use crate::wording;
 
 /// Each input as it was typed, and what it is.

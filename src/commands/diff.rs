@@ -8,9 +8,9 @@ use crate::model::distinct;
 use crate::model::error::{Error, Result};
 use crate::model::export::{Export, MODULE_LAYOUT, VMLINUX};
 use crate::model::{Name, Set};
-use crate::system::exports::Coverage;
-use crate::system::module_file::ModuleFile;
-use crate::system::target::Target;
+use crate::system::kernel::exports::Coverage;
+use crate::system::kernel::module_file::ModuleFile;
+use crate::system::kernel::target::Target;
 use crate::wording::unknown::shortfall;
 
 struct Side<'t> {

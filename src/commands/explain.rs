@@ -13,7 +13,7 @@ use crate::model::log::{Fact, Log, Message, Subject};
 use crate::model::prose::list;
 use crate::model::report::{ModuleResult, Report, Verdict};
 use crate::system::inputs::Input;
-use crate::system::target::Target;
+use crate::system::kernel::target::Target;
 use crate::{diagnose, system, wording};
 
 /// One result for each module that the log shows failing.
@@ -34,7 +34,7 @@ pub fn results(log: &Log, database: &Database, machine: Machine<'_>) -> Vec<Modu
 
 /// The causes in the output of a build that has just failed.
 pub fn failed_build(output: &[u8], target: &Target) -> Report {
-    let log = system::log::of_text(output).unwrap_or_default();
+    let log = system::io::log::of_text(output).unwrap_or_default();
     let machine = Machine { targets: std::slice::from_ref(target), is_chosen: true };
     let on_target = |result: ModuleResult| ModuleResult { kernel: Some(target.name.clone()), ..result };
     let results = results(&log, &target.database, machine).into_iter().map(on_target).collect();

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use super::check;
 use crate::diagnose::load::context::Options;
-use crate::fix::rebuild::{Rebuild, Settings};
 use crate::model::command::Command;
 use crate::model::error::{Error, Result};
+use crate::remedy::rebuild::{Rebuild, Settings};
 use crate::system::inputs;
-use crate::system::modprobe::Named;
+use crate::system::kernel::modprobe::Named;
+use crate::system::kernel::target::Target;
 use crate::system::source::Source;
-use crate::system::target::Target;
 use crate::wording;
 
 /// The tool that the settings are for.

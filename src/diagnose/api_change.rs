@@ -6,7 +6,7 @@ use crate::model::complaint::{Complaint, struct_tags, words};
 use crate::model::declaration::{Declaration, Difference, Lookup};
 use crate::model::release::Release;
 use crate::model::{Name, distinct, only};
-use crate::system::header_search::{InstalledHeaders, KernelHeaders};
+use crate::system::kernel::header_search::{InstalledHeaders, KernelHeaders};
 
 /// The first release that ignores `EXTRA_CFLAGS`.
 pub const NO_EXTRA_CFLAGS: &str = "6.15";

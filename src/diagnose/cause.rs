@@ -18,11 +18,11 @@ use crate::model::log::{BuildFault, DkmsPackage, TraceKind};
 use crate::model::module::Fault;
 use crate::model::report::Verdict;
 use crate::model::signature::Algorithm;
-use crate::system::depmod_index::IndexFault;
-use crate::system::exports::Shortfall;
-use crate::system::holders::Holders;
-use crate::system::keyring::KeyFault;
-use crate::system::module_tree::DanglingLink;
+use crate::system::kernel::depmod_index::IndexFault;
+use crate::system::kernel::exports::Shortfall;
+use crate::system::kernel::module_tree::DanglingLink;
+use crate::system::machine::holders::Holders;
+use crate::system::machine::keyring::KeyFault;
 
 /// One cause as it bears on one module.
 #[derive(Clone)]

@@ -9,8 +9,8 @@ use crate::model::Name;
 use crate::model::finding::Severity;
 use crate::model::log::DkmsPackage;
 use crate::model::report::Verdict;
-use crate::system::module_file::ModuleFile;
-use crate::system::target::Target;
+use crate::system::kernel::module_file::ModuleFile;
+use crate::system::kernel::target::Target;
 
 #[derive(Default)]
 pub struct Diagnosis<'t> {

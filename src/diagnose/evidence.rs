@@ -9,7 +9,7 @@ use crate::model::error::Error;
 use crate::model::log::{Seen, TraceKind};
 use crate::model::types::Difference;
 use crate::model::{Name, finding};
-use crate::system::usage::Reason;
+use crate::system::machine::usage::Reason;
 
 #[derive(Clone)]
 pub enum Evidence {

@@ -3,7 +3,7 @@
 use super::cause::{BadSignature, Blocked, Cause, Dependency, Problem};
 use super::diagnosis::Diagnosis;
 use crate::model::finding::{Code, Severity};
-use crate::system::settings::Acceptance;
+use crate::system::machine::settings::Acceptance;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Action {

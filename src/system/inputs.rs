@@ -7,9 +7,9 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
-use super::file::unreadable;
-use super::module_file::ModuleFile;
-use super::packages;
+use super::io::file::unreadable;
+use super::kernel::module_file::ModuleFile;
+use super::packages::archives;
 use crate::formats::kmod::module_stem;
 use crate::model::error::{Error, Result};
 use crate::model::{Set, module_name};
@@ -34,8 +34,8 @@ impl Input {
             return Input::Name(input.to_string_lossy().into_owned());
         }
         let path = Path::new(input);
-        if packages::has_suffix(path) && !path.is_dir() {
-            return Input::Files(packages::modules(path).unwrap_or_else(|error| vec![Err(error)]));
+        if archives::has_suffix(path) && !path.is_dir() {
+            return Input::Files(archives::modules(path).unwrap_or_else(|error| vec![Err(error)]));
         }
         let paths = if path.is_dir() { modules_below(path) } else { vec![Ok(path.to_owned())] };
         if paths.is_empty() {

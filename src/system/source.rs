@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use walkdir::WalkDir;
 
-use super::file::{self, TEXT_LIMIT, unreadable};
-use super::module_file::ModuleFile;
+use super::io::file::{self, TEXT_LIMIT, unreadable};
+use super::kernel::module_file::ModuleFile;
 use crate::formats::kbuild_cmd;
 use crate::knowledge::Database;
 use crate::knowledge::project::Project;

@@ -4,7 +4,7 @@ use super::text::{About, Text, few, say};
 use crate::diagnose::cause::Busy;
 use crate::model::command::Command;
 use crate::model::prose::list;
-use crate::system::holders::{self, Holders};
+use crate::system::machine::holders::{self, Holders};
 
 pub fn text(cause: &Busy, about: About<'_>) -> Text {
     match cause {

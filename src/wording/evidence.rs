@@ -12,7 +12,7 @@ use crate::model::log::TraceKind;
 use crate::model::prose::{count, first_of, list};
 use crate::model::types::{Difference, Moved};
 use crate::model::{Name, distinct};
-use crate::system::usage::Reason;
+use crate::system::machine::usage::Reason;
 
 /// The number of structures that are named without -v.
 const SHOWN: usize = 4;

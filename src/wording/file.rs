@@ -4,7 +4,7 @@ use super::text::{About, Text, say};
 use crate::diagnose::cause::{BadFile, BadSignature};
 use crate::model::command::Command;
 use crate::model::module::Fault;
-use crate::system::keyring::KeyFault;
+use crate::system::machine::keyring::KeyFault;
 
 pub fn file(cause: &BadFile, about: About<'_>) -> Text {
     match cause {

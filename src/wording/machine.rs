@@ -5,8 +5,8 @@ use crate::diagnose::cause::{Blocked, Effect, Installation};
 use crate::model::command::Command;
 use crate::model::kmod::Install;
 use crate::model::prose::list;
-use crate::system::depmod_index::IndexFault;
-use crate::system::module_tree::DanglingLink;
+use crate::system::kernel::depmod_index::IndexFault;
+use crate::system::kernel::module_tree::DanglingLink;
 
 pub fn blocked(cause: &Blocked, about: About<'_>) -> Text {
     match cause {

@@ -22,12 +22,12 @@ pub use self::runtime::harmless;
 use self::text::{About, Text};
 use crate::diagnose::cause::{Cause, Certainty, Dependency, FailedDependency, Problem};
 use crate::diagnose::diagnosis::Diagnosis;
-use crate::fix;
-use crate::fix::remedy::Action;
+
 use crate::knowledge::Database;
 use crate::model::distinct;
 use crate::model::finding::{Code, Finding, Fix, Severity};
 use crate::model::report::{ModuleResult, PackageSummary};
+use crate::remedy::kinds::Action;
 
 /// With `verbose`, every structure that differs is named.
 pub fn result(diagnosis: &Diagnosis<'_>, database: &Database, verbose: bool) -> ModuleResult {
@@ -68,7 +68,7 @@ pub fn result(diagnosis: &Diagnosis<'_>, database: &Database, verbose: bool) -> 
 
 /// Also gives the warning for a rebuild that lacks its provider's headers.
 fn finding(problem: &Problem, diagnosis: &Diagnosis<'_>, verbose: bool) -> (Finding, Option<Finding>) {
-    let (about, remedies) = (About { problem, diagnosis, verbose }, fix::remedies(problem, diagnosis));
+    let (about, remedies) = (About { problem, diagnosis, verbose }, crate::remedy::remedies(problem, diagnosis));
     let has_remedy = remedies.iter().any(|remedy| !remedy.is_fallback);
     let mut text = match &problem.cause {
         Cause::Mismatch(cause) => mismatch::mismatch(cause, about),

@@ -5,7 +5,7 @@ use super::text::{About, Text, say};
 use crate::diagnose::cause::Effect;
 use crate::diagnose::package::cause::{Doubt, Exclusion, HeadersFault, Package, Setting};
 use crate::model::log::DkmsPackage;
-use crate::system::toolchain::{Role, Tool};
+use crate::system::machine::toolchain::{Role, Tool};
 
 pub fn text(cause: &Package, about: About<'_>, has_remedy: bool) -> Text {
     match cause {

@@ -4,14 +4,14 @@ use super::recipes;
 use super::runtime::FIND_DRIVER;
 use super::text::{About, Text, say};
 use crate::diagnose::cause::{Certainty, Check};
-use crate::fix::rebuild::{Blocker, Rebuild};
-use crate::fix::remedy::{Action, Against, Builder, Caveat, Remedy};
 use crate::knowledge::provider::ProviderRelease;
 use crate::model::command::Command;
 use crate::model::error::Error;
 use crate::model::finding::Fix;
 use crate::model::prose::list;
-use crate::system::devel::Rejection;
+use crate::remedy::kinds::{Action, Against, Builder, Caveat, Remedy};
+use crate::remedy::rebuild::{Blocker, Rebuild};
+use crate::system::kernel::devel::Rejection;
 
 /// `instruction` is what the cause would have said of a remedy that serves many.
 pub(super) fn text(remedy: &Remedy, about: About<'_>, instruction: Option<&str>) -> Text {

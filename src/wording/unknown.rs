@@ -5,7 +5,7 @@ use super::text::{About, Text, say};
 use crate::diagnose::cause::{Assumption, Unknown};
 use crate::model::kmod::Install;
 use crate::model::prose::{count, list};
-use crate::system::exports::{Coverage, Shortfall};
+use crate::system::kernel::exports::{Coverage, Shortfall};
 
 pub fn unknown(cause: &Unknown, about: About<'_>) -> Text {
     const NAME_IT: &str = "name the kernel with --kernel RELEASE";

@@ -4,9 +4,9 @@ use super::api_change::{kernels, other_release};
 use super::text::{About, Text, say};
 use crate::diagnose::cause::Effect;
 use crate::diagnose::upgrade::cause::Upgrade;
-use crate::fix::hold::Hold;
 use crate::model::command::Command;
 use crate::model::finding::Fix;
+use crate::remedy::hold::Hold;
 
 pub(super) fn text(cause: &Upgrade, about: About<'_>) -> Text {
     let (kernel, builder) = (about.kernel(), if about.diagnosis.is_by_akmods { "akmods" } else { "DKMS" });

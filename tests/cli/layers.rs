@@ -6,18 +6,20 @@ use std::fs;
 use crate::support::project_path;
 
 /// Each layer, and all that it may import.
-const LAYERS: [(&str, &str); 11] = [
+const LAYERS: [(&str, &str); 13] = [
     ("model", ""),
     ("formats", "model"),
     ("knowledge", "model"),
     ("loader", "model"),
     ("report", "model"),
     ("system", "model formats knowledge"),
-    ("diagnose", "model formats knowledge loader system"),
-    ("fix", "model formats knowledge system diagnose"),
-    ("wording", "model knowledge loader system diagnose fix"),
-    ("commands", "model formats knowledge system diagnose fix wording"),
-    ("cli", "model formats report system diagnose fix wording commands"),
+    ("build", "model formats knowledge system"),
+    ("hooks", "model formats system"),
+    ("diagnose", "model formats knowledge loader system build"),
+    ("remedy", "model formats knowledge system diagnose"),
+    ("wording", "model knowledge loader system diagnose remedy"),
+    ("commands", "model formats knowledge system build hooks diagnose remedy wording"),
+    ("cli", "model formats report system build hooks diagnose remedy wording commands"),
 ];
 
 /// The text of each module without its tests and comments, by its path such as `system::root`.
@@ -71,7 +73,7 @@ fn layer(module: &str) -> &str {
 #[test]
 fn no_layer_imports_a_later_one() {
     let imports = imports();
-    assert!(imports["wording"].contains("fix") && imports["system::target"].contains("system::root"));
+    assert!(imports["wording"].contains("remedy") && imports["system::kernel::target"].contains("system::io::root"));
     for (module, imported) in &imports {
         let Some((own, allowed)) = LAYERS.iter().find(|(name, _)| *name == layer(module)) else {
             assert!(["checker", "fuzzing", "lib", "main"].contains(&layer(module)), "{module} is in no layer");
@@ -98,13 +100,13 @@ fn no_modules_import_each_other() {
 }
 
 #[test]
-fn diagnose_touches_neither_the_disk_nor_a_sentence_and_fix_words_nothing() {
+fn diagnose_touches_neither_the_disk_nor_a_sentence_and_remedy_words_nothing() {
     for (module, text) in sources() {
         let forbidden: &[&str] = match layer(&module) {
             "diagnose" => {
                 &["Root", "target.root()", "std::fs", ".exists(", ".is_dir(", "Finding", "Fix", "prose", "Command::"]
             }
-            "fix" => &["Finding", "Fix::", "prose"],
+            "remedy" => &["Finding", "Fix::", "prose"],
             _ => &[],
         };
         for word in forbidden {

@@ -7,15 +7,15 @@ use super::no_such_package;
 use crate::cli::output;
 use crate::commands::gate::{self, Outcome, Replacing};
 use crate::diagnose::policy::Action;
+use crate::hooks::gate::{added_packages, of_package, run_own_hook};
 use crate::model::command::Command;
 use crate::model::error::{Error, Result};
 use crate::model::prose::{count, first_of, list};
 use crate::model::report::Status;
 use crate::report::{self, Page, Style, TextOptions};
 use crate::system::dkms::{self, Dkms, Package};
-use crate::system::gate::{added_packages, of_package, run_own_hook};
-use crate::system::target::Target;
-use crate::system::target_options::TargetOptions;
+use crate::system::kernel::target::Target;
+use crate::system::kernel::target_options::TargetOptions;
 
 const NAMES_SHOWN: usize = 12;
 

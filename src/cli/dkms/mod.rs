@@ -6,11 +6,11 @@ mod switch;
 
 use std::path::PathBuf;
 
+use crate::hooks::gate;
 use crate::model::error::{Error, Result};
 use crate::model::prose::list;
 use crate::model::report::Status;
-use crate::system::gate;
-use crate::system::target_options::TargetOptions;
+use crate::system::kernel::target_options::TargetOptions;
 
 /// Manage the gate that keeps DKMS from installing a build that will not load or work
 #[derive(clap::Args)]

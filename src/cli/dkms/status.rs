@@ -8,6 +8,7 @@ use super::{ensure_is_name, no_such_package};
 use crate::cli::options::PlainFormat;
 use crate::cli::output;
 use crate::diagnose::package::missing;
+use crate::hooks::gate;
 use crate::model::command::Command;
 use crate::model::distinct;
 use crate::model::error::{Error, Result};
@@ -15,9 +16,8 @@ use crate::model::finding::Finding;
 use crate::model::report::Status;
 use crate::report::{self, Page, Style};
 use crate::system::dkms::Dkms;
-use crate::system::gate;
-use crate::system::root::Root;
-use crate::system::target_options::TargetOptions;
+use crate::system::io::root::Root;
+use crate::system::kernel::target_options::TargetOptions;
 use crate::wording;
 
 /// Show which packages have a gate, test that DKMS can reach it, and say why a package is not installed

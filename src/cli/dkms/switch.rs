@@ -2,13 +2,13 @@
 
 use super::{ensure_is_name, no_such_package};
 use crate::cli::output;
+use crate::hooks::gate::{self, Block};
 use crate::model::distinct;
 use crate::model::error::{Error, Result};
 use crate::model::report::Status;
 use crate::report::{Page, Style};
 use crate::system::dkms::{Dkms, settings_file};
-use crate::system::gate::{self, Block};
-use crate::system::root::Root;
+use crate::system::io::root::Root;
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]

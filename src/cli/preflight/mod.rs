@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use super::options::{KernelOptions, ReportOptions};
 use super::output;
+use crate::build::upgrade::Upgrade;
 use crate::commands::preflight::Preflight;
 use crate::model::error::{Error, Result};
 use crate::model::report::{PREFLIGHT, Report, Status};
-use crate::system::upgrade::Upgrade;
 
 /// Say what a kernel that is not yet installed, or not yet booted, will break
 #[derive(clap::Args)]

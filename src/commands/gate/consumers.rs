@@ -8,10 +8,10 @@ use crate::diagnose::load::analyzer::Analyzer;
 use crate::diagnose::load::context::{LoadTime, Options};
 use crate::model::error::Result;
 use crate::model::report::Verdict;
+use crate::system::io::root::Node;
+use crate::system::kernel::module_file::ModuleFile;
+use crate::system::kernel::target::Target;
 use crate::system::machine::Machine;
-use crate::system::module_file::ModuleFile;
-use crate::system::root::Node;
-use crate::system::target::Target;
 
 /// The names of those that work now and would fail once these files are installed.
 pub fn broken_by(target: &Target, files: &[Arc<ModuleFile>]) -> Result<Vec<String>> {

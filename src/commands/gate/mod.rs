@@ -19,10 +19,10 @@ use crate::model::error::{Error, Result};
 use crate::model::prose::{count, list};
 use crate::model::report::{ModuleResult, Report};
 use crate::system::dkms::{Build, Package};
-use crate::system::file::{BINARY_LIMIT, unreadable};
-use crate::system::module_file::{Location, ModuleFile};
-use crate::system::settings::{self, Config};
-use crate::system::target::Target;
+use crate::system::io::file::{BINARY_LIMIT, unreadable};
+use crate::system::kernel::module_file::{Location, ModuleFile};
+use crate::system::kernel::target::Target;
+use crate::system::machine::settings::{self, Config};
 use crate::wording;
 
 /// What DKMS is about to do with a module that is already installed at the same or a later version.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::model::release::Release;
-use crate::system::module_file::ModuleFile;
-use crate::system::target::Target;
+use crate::system::kernel::module_file::ModuleFile;
+use crate::system::kernel::target::Target;
 
 fn installed(target: &Target, built: &ModuleFile) -> Option<Arc<ModuleFile>> {
     target.inventory.module(&built.name)?.ok()

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::build::added::{Added, Maker};
+use crate::build::trial::{Outcome, Trial};
 use crate::diagnose::cause::{self, Build, Effect, Problem};
 use crate::diagnose::package::missing;
 use crate::diagnose::upgrade::cause::Upgrade;
@@ -11,10 +13,8 @@ use crate::model::error::Result;
 use crate::model::log::BuildFault;
 use crate::model::report::Verdict;
 use crate::model::{Map, Name};
-use crate::system::root::Node;
-use crate::system::target::Target;
-use crate::system::trial::{Outcome, Trial};
-use crate::system::upgrade::added::{Added, Maker};
+use crate::system::io::root::Node;
+use crate::system::kernel::target::Target;
 
 #[derive(Default)]
 pub struct Fate {

@@ -3,6 +3,7 @@
 use std::cell::LazyCell;
 
 use super::fates::Fate;
+use crate::build::added::{Added, Maker};
 use crate::diagnose::cause::{Assumption, Build, Cause, Effect, Problem};
 use crate::diagnose::diagnosis::Diagnosis;
 use crate::diagnose::evidence::Evidence;
@@ -15,9 +16,8 @@ use crate::diagnose::upgrade::in_tree;
 use crate::model::log::{BuildFault, DkmsPackage};
 use crate::model::report::Verdict;
 use crate::model::{Map, Name, distinct};
-use crate::system::target::Target;
-use crate::system::upgrade::added::{Added, Maker};
-use crate::system::upgrade::needs::Needs;
+use crate::system::kernel::target::Target;
+use crate::system::machine::needs::Needs;
 
 /// The package of in-tree modules, whatever the distribution calls it.
 const KERNEL: &str = "kernel";

@@ -1,5 +1,7 @@
 //! Which modules weak-modules links into a new kernel from the other kernels' directories.
 
+use crate::build;
+use crate::build::added::Added;
 use crate::diagnose::cause::{Cause, Effect, Problem};
 use crate::diagnose::load::analyzer::Analyzer;
 use crate::diagnose::load::context::Options;
@@ -7,12 +9,10 @@ use crate::diagnose::upgrade::cause::Upgrade;
 use crate::model::error::Result;
 use crate::model::release::Release;
 use crate::model::{Map, Name};
-use crate::system;
-use crate::system::file::BINARY_LIMIT;
-use crate::system::inventory::{Inventory, Walk};
-use crate::system::root::Node;
-use crate::system::target::Target;
-use crate::system::upgrade::added::Added;
+use crate::system::io::file::BINARY_LIMIT;
+use crate::system::io::root::Node;
+use crate::system::kernel::inventory::{Inventory, Walk};
+use crate::system::kernel::target::Target;
 
 #[derive(Default)]
 pub struct Carried {
@@ -22,7 +22,7 @@ pub struct Carried {
 }
 
 pub fn carry_over(
-    upgrade: &system::upgrade::Upgrade,
+    upgrade: &build::upgrade::Upgrade,
     target: &Target,
     all: &[Added],
     options: Options,
@@ -66,7 +66,7 @@ pub fn carry_over(
 }
 
 /// The links that each module could get, with the newest kernel's build last.
-fn candidates(upgrade: &system::upgrade::Upgrade, target: &Target, all: &[Added]) -> Map<Name, Vec<(String, Node)>> {
+fn candidates(upgrade: &build::upgrade::Upgrade, target: &Target, all: &[Added]) -> Map<Name, Vec<(String, Node)>> {
     let (machine, mut found): (_, Map<Name, Vec<(String, Node)>>) = (&target.machine, Map::default());
     let machine = if machine.saved.is_some() { &upgrade.now } else { machine };
     let is_wanted = |name: &Name| {

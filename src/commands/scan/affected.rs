@@ -4,9 +4,9 @@ use super::{Progress, read_all};
 use crate::formats::kmod;
 use crate::model::export::VMLINUX;
 use crate::model::{Name, Set, module_name};
-use crate::system::exports::Coverage;
-use crate::system::inventory::Installed;
-use crate::system::target::Target;
+use crate::system::kernel::exports::Coverage;
+use crate::system::kernel::inventory::Installed;
+use crate::system::kernel::target::Target;
 
 /// The out-of-tree selected copies and the in-tree modules above them, by name.
 pub fn modules<'t>(target: &'t Target, progress: &dyn Progress) -> Vec<&'t Installed> {

@@ -15,19 +15,19 @@ use crate::diagnose::load::analyzer::Analyzer;
 use crate::diagnose::load::context::{LoadTime, Options};
 use crate::diagnose::load::diagnose;
 use crate::diagnose::policy::{Decision, Excuse, Policy};
-use crate::fix::install::Site;
 use crate::model::error::{Error, Result};
 use crate::model::prose::{count, first_of, list};
 use crate::model::report::{ModuleResult, Report, Verdict};
 use crate::model::{Set, distinct};
-use crate::system::depmod_index::State;
-use crate::system::hardware::Devices;
-use crate::system::inventory::Installed;
-use crate::system::modprobe::Named;
-use crate::system::root::Root;
-use crate::system::settings::{self, Acceptance, CONFIG};
-use crate::system::target::Target;
-use crate::system::usage::Usage;
+use crate::remedy::install::Site;
+use crate::system::io::root::Root;
+use crate::system::kernel::depmod_index::State;
+use crate::system::kernel::inventory::Installed;
+use crate::system::kernel::modprobe::Named;
+use crate::system::kernel::target::Target;
+use crate::system::machine::hardware::Devices;
+use crate::system::machine::settings::{self, Acceptance, CONFIG};
+use crate::system::machine::usage::Usage;
 use crate::wording;
 
 /// Which modules a scan checks. Only the copy that depmod would choose is ever checked.

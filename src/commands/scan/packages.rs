@@ -6,7 +6,7 @@ use crate::diagnose::diagnosis::Diagnosis;
 use crate::diagnose::evidence::Lapse;
 use crate::diagnose::package::missing::{self, Missing};
 use crate::model::{Map, Name};
-use crate::system::target::Target;
+use crate::system::kernel::target::Target;
 
 /// Says why each missing module is missing and, outside `--in-use`, adds a diagnosis for each such package. Returns the
 /// names of those that do not count, each with the reason.

@@ -4,9 +4,9 @@
 
 use crate::formats::kmod;
 use crate::model::{Map, Name, Set};
-use crate::system::hardware::{self, Devices};
-use crate::system::inventory::Inventory;
-use crate::system::target::Target;
+use crate::system::kernel::inventory::Inventory;
+use crate::system::kernel::target::Target;
+use crate::system::machine::hardware::{self, Devices};
 
 /// The aliases by which the kernel asks for a file system, a block device, a protocol or a kind of network link.
 const SERVICES: [&str; 4] = ["fs-", "block-major-", "net-pf-", "rtnl-link-"];

@@ -7,9 +7,9 @@ use super::cause::{Effect, Installation, Problem};
 use super::diagnosis::Diagnosis;
 use super::evidence::Evidence;
 use crate::model::{Map, Name};
-use crate::system::hardware::Devices;
-use crate::system::target::Target;
-use crate::system::usage::{Reason, Usage};
+use crate::system::kernel::target::Target;
+use crate::system::machine::hardware::Devices;
+use crate::system::machine::usage::{Reason, Usage};
 
 /// Each module that boot will load, with its place in the order. What a module needs comes with it.
 pub fn boot_order(target: &Target, usage: &Usage) -> Map<Name, usize> {

@@ -12,7 +12,7 @@ use crate::model::module::Import;
 use crate::model::report::Verdict;
 use crate::model::signature::SignatureStatus;
 use crate::model::{Name, Set};
-use crate::system::module_file::ModuleFile;
+use crate::system::kernel::module_file::ModuleFile;
 
 pub struct Analysis {
     pub file: Arc<ModuleFile>,

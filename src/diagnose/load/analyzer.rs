@@ -15,9 +15,9 @@ use crate::formats::btf::BtfRejection;
 use crate::loader::{self, Attempt, Btf, Lookup, MissingInput, Refusal};
 use crate::model::Map;
 use crate::model::report::Verdict;
-use crate::system::initramfs::Initramfs;
-use crate::system::module_file::ModuleFile;
-use crate::system::target::Target;
+use crate::system::kernel::module_file::ModuleFile;
+use crate::system::kernel::target::Target;
+use crate::system::machine::initramfs::Initramfs;
 
 /// Real chains are a dozen modules long. What lies deeper than this is not followed.
 const LONGEST_CHAIN: usize = 1000;

@@ -10,8 +10,8 @@ use crate::loader::Tolerated;
 use crate::model::Name;
 use crate::model::export::MODULE_LAYOUT;
 use crate::model::finding::Symbol;
-use crate::system::module_file::ModuleFile;
-use crate::system::target::Target;
+use crate::system::kernel::module_file::ModuleFile;
+use crate::system::kernel::target::Target;
 
 pub fn problems(context: &Context<'_>, analysis: &Analysis) -> Vec<Problem> {
     let mut problems: Vec<Problem> = modprobe::caution(context, &analysis.file).into_iter().collect();

@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 use super::resolve::Resolver;
 use crate::formats::btf::Base;
 use crate::model::{Map, Name};
-use crate::system::module_file::ModuleFile;
-use crate::system::target::Target;
+use crate::system::kernel::module_file::ModuleFile;
+use crate::system::kernel::target::Target;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {

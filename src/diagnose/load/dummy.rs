@@ -7,9 +7,9 @@ use super::context::Context;
 use crate::diagnose::cause::{Assumption, Defect, Effect, Problem};
 use crate::knowledge::provider::{Provider, ProviderRelease};
 use crate::model::report::Verdict;
-use crate::system::module_file::ModuleFile;
-use crate::system::stack::Stack;
-use crate::system::target::Target;
+use crate::system::kernel::module_file::ModuleFile;
+use crate::system::kernel::stack::Stack;
+use crate::system::kernel::target::Target;
 
 pub fn problem(
     context: &Context<'_>,

@@ -6,7 +6,7 @@ use super::analysis::{Analysis, with_all_below};
 use super::context::{Context, LoadTime};
 use crate::model::Name;
 use crate::model::export::VMLINUX;
-use crate::system::module_file::ModuleFile;
+use crate::system::kernel::module_file::ModuleFile;
 
 /// The exports that are sure to be taken when the module loads, each with its owner.
 pub fn taken(

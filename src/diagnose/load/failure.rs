@@ -7,7 +7,7 @@ use crate::loader::{ImportFault, Refusal, VersionFault, recorded_crc};
 use crate::model::Name;
 use crate::model::export::{Crc, VMLINUX};
 use crate::model::finding::Symbol;
-use crate::system::target::Target;
+use crate::system::kernel::target::Target;
 
 pub struct Failure<'a> {
     pub binding: Binding<'a>,

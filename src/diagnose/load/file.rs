@@ -7,8 +7,8 @@ use crate::loader::Refusal;
 use crate::model::export::VMLINUX;
 use crate::model::finding::Symbol;
 use crate::model::{Name, distinct};
-use crate::system::module_file::ModuleFile;
-use crate::system::target::Target;
+use crate::system::kernel::module_file::ModuleFile;
+use crate::system::kernel::target::Target;
 
 /// Nothing for a refusal that another cause accounts for.
 pub fn problem(target: &Target, analysis: &Analysis, refusal: &Refusal) -> Option<Problem> {

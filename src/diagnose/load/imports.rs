@@ -10,7 +10,7 @@ use crate::model::export::MODULE_LAYOUT;
 use crate::model::finding::Symbol;
 use crate::model::kernel::Trait;
 use crate::model::{Name, distinct};
-use crate::system::target::Target;
+use crate::system::kernel::target::Target;
 
 pub fn problems(context: &Context<'_>, analysis: &Analysis, mut failed: Failures<'_>) -> Vec<Problem> {
     let absent = failed.take(Failure::is_absent);

@@ -8,7 +8,7 @@ use crate::diagnose::evidence::Evidence;
 use crate::loader::{ImportFault, Refusal, Tolerated, VersionFault};
 use crate::model::export::{MODULE_LAYOUT, VMLINUX};
 use crate::model::finding::Symbol;
-use crate::system::target::Target;
+use crate::system::kernel::target::Target;
 
 /// Whether the kernel proper is not the one that the module was built for.
 pub fn is_another(analysis: &Analysis, failed: &Failures<'_>) -> bool {

@@ -28,8 +28,8 @@ use self::analyzer::Analyzer;
 use super::cause::{Assumption, Effect, Installation, Problem};
 use super::diagnosis::Diagnosis;
 use crate::model::report::Verdict;
-use crate::system::modprobe::Named;
-use crate::system::module_file::ModuleFile;
+use crate::system::kernel::modprobe::Named;
+use crate::system::kernel::module_file::ModuleFile;
 
 pub fn diagnose<'t>(analyzer: &Analyzer<'t>, module: &Named) -> Diagnosis<'t> {
     let (name, problem) = match module {

@@ -4,9 +4,9 @@ use super::analysis::Analysis;
 use super::context::{Context, LoadTime};
 use crate::diagnose::cause::{Assumption, Blocked, Effect, Installation, Problem, Unknown};
 use crate::diagnose::evidence::Evidence;
-use crate::system::depmod_index::IndexFault;
-use crate::system::module_file::ModuleFile;
-use crate::system::target::Target;
+use crate::system::kernel::depmod_index::IndexFault;
+use crate::system::kernel::module_file::ModuleFile;
+use crate::system::kernel::target::Target;
 
 pub fn refusal(target: &Target, file: &ModuleFile) -> Option<Problem> {
     let line = file.is_installed().then(|| target.modprobe.disabled_by(&file.name))?;

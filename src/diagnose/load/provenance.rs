@@ -2,8 +2,8 @@
 
 use super::analysis::{Analysis, Binding, Provenance};
 use crate::model::export::Crc;
-use crate::system::module_file::ModuleFile;
-use crate::system::target::Target;
+use crate::system::kernel::module_file::ModuleFile;
+use crate::system::kernel::target::Target;
 
 /// The CRC that the in-tree build of a module gives a symbol.
 pub fn in_tree_crc(target: &Target, module: &str, symbol: &str) -> Option<Option<Crc>> {

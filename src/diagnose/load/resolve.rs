@@ -9,10 +9,10 @@ use crate::model::export::{Export, VMLINUX};
 use crate::model::kernel::Trait;
 use crate::model::symbol_table::Row;
 use crate::model::{Map, Name, Set};
-use crate::system::exports::Coverage;
 use crate::system::inputs;
-use crate::system::module_file::ModuleFile;
-use crate::system::target::Target;
+use crate::system::kernel::exports::Coverage;
+use crate::system::kernel::module_file::ModuleFile;
+use crate::system::kernel::target::Target;
 
 /// Where `module:` namespaces exist, an export with fewer importers than this may be reserved for them.
 const IMPORTERS_OF_A_PUBLIC_SYMBOL: usize = 10;

@@ -6,9 +6,9 @@ use crate::diagnose::cause::{BadSignature, Effect, Problem, Unknown};
 use crate::diagnose::evidence::Evidence;
 use crate::loader::{Keys, MissingInput};
 use crate::model::signature::SignatureStatus;
-use crate::system::keyring::{KeyFault, Keyring};
-use crate::system::module_file::ModuleFile;
-use crate::system::target::Target;
+use crate::system::kernel::module_file::ModuleFile;
+use crate::system::kernel::target::Target;
+use crate::system::machine::keyring::{KeyFault, Keyring};
 
 /// The kernel's image is unpacked for its keys only where they can change the verdict, or on request.
 pub fn status(context: &Context<'_>, file: &ModuleFile) -> (SignatureStatus, Keys) {

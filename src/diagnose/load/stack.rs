@@ -11,8 +11,8 @@ use super::uses::shows_marker;
 use crate::diagnose::cause::{BuiltAgainst, Mismatch, Problem};
 use crate::diagnose::evidence::Evidence;
 use crate::knowledge::provider::Provider;
-use crate::system::stack::Stack;
-use crate::system::target::Target;
+use crate::system::kernel::stack::Stack;
+use crate::system::kernel::target::Target;
 
 pub fn problems(
     context: &Context<'_>,

@@ -9,8 +9,8 @@ use crate::diagnose::cause::{Effect, Installation, Problem};
 use crate::diagnose::diagnosis::Diagnosis;
 use crate::diagnose::evidence::Evidence;
 use crate::model::report::Verdict;
-use crate::system::initramfs::Initramfs;
-use crate::system::module_file::ModuleFile;
+use crate::system::kernel::module_file::ModuleFile;
+use crate::system::machine::initramfs::Initramfs;
 
 pub fn add_problems(analyzer: &Analyzer<'_>, analysis: &Analysis, diagnosis: &mut Diagnosis<'_>) {
     let (context, target) = (&analyzer.context, analyzer.context.target);

@@ -5,7 +5,7 @@ use super::signature;
 use crate::diagnose::cause::{Effect, Problem, Unknown};
 use crate::diagnose::evidence::Evidence;
 use crate::loader::MissingInput;
-use crate::system::target::Target;
+use crate::system::kernel::target::Target;
 
 pub fn problems(target: &Target, analysis: &Analysis) -> Vec<Problem> {
     let unknown = |cause: Unknown| Problem::new(Effect::Undecided, cause);

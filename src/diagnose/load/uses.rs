@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::analysis::Analysis;
 use crate::knowledge::provider::Provider;
-use crate::system::exports::Exports;
-use crate::system::module_file::ModuleFile;
+use crate::system::kernel::exports::Exports;
+use crate::system::kernel::module_file::ModuleFile;
 
 /// Whether the module imports something that only this provider has.
 pub fn shows_marker(in_tree: &Exports, analysis: &Analysis, record: &Provider) -> bool {

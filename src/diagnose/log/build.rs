@@ -16,7 +16,7 @@ use crate::model::finding::Reason;
 use crate::model::log::{BuildFault, Message, Ordered, Seen, Speaker, Subject};
 use crate::model::release::Release;
 use crate::model::{Name, distinct};
-use crate::system::target::Target;
+use crate::system::kernel::target::Target;
 
 /// The directories of `include` that only the kernel fills.
 const KERNEL_DIRS: [&str; 10] =

@@ -5,7 +5,7 @@ use super::module_log::ModuleLog;
 use crate::diagnose::cause::{Busy, Problem};
 use crate::model::log::Message;
 use crate::model::{Name, distinct, module_name};
-use crate::system::holders;
+use crate::system::machine::holders;
 
 pub fn explain(log: &ModuleLog<'_>) -> Vec<Problem> {
     let running = log.facts.machine.target(log.kernel()).filter(|target| target.is_running());

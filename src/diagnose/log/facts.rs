@@ -8,7 +8,7 @@ use crate::knowledge::provider::{Provider, ProviderRelease};
 use crate::model::errno::Errno;
 use crate::model::log::{DkmsPackage, Fact, ImportFault, Log, Message, Refusal, Seen, Subject};
 use crate::model::{Name, module_name, only};
-use crate::system::target::Target;
+use crate::system::kernel::target::Target;
 
 /// The kernels of this machine that a log may be about.
 #[derive(Clone, Copy, Default)]

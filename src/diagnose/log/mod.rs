@@ -23,7 +23,7 @@ use super::package::cause::Package;
 use crate::knowledge::Database;
 use crate::model::finding::{Code, Severity};
 use crate::model::log::Log;
-use crate::system::target::Target;
+use crate::system::kernel::target::Target;
 
 /// For each module that the log shows failing, in the log's order, what each kind of its messages comes to. Failures of
 /// no named module stand alone.

@@ -12,7 +12,7 @@ use crate::knowledge::provider::{Feature, Provider, ProviderRelease};
 use crate::model::errno::Errno;
 use crate::model::log::{DkmsPackage, Fact, ImportFault, Message, Messages, Refusal, Seen, Subject};
 use crate::model::{Name, only};
-use crate::system::target::Target;
+use crate::system::kernel::target::Target;
 
 pub struct ModuleLog<'a> {
     pub facts: &'a LogFacts<'a>,

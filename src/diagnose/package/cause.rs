@@ -2,7 +2,7 @@
 
 use crate::model::Name;
 use crate::model::finding::{Code, Reason};
-use crate::system::toolchain::Tool;
+use crate::system::machine::toolchain::Tool;
 
 #[derive(Clone)]
 pub enum Package {

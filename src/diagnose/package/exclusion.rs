@@ -7,7 +7,7 @@ use super::cause::{Doubt, Exclusion, Package, Setting};
 use crate::diagnose::cause::{Effect, Problem};
 use crate::formats::shell::Script;
 use crate::system::dkms;
-use crate::system::target::Target;
+use crate::system::kernel::target::Target;
 
 /// Each conditional `+=` doubles the values that a setting can have.
 const MOST_VALUES: usize = 64;

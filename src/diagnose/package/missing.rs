@@ -10,8 +10,9 @@ use crate::model::Name;
 use crate::model::finding::Reason;
 use crate::model::log::{BuildFault, DkmsPackage, Log};
 use crate::model::release::Release;
-use crate::system::target::Target;
-use crate::system::{self, akmods, build_logs, dkms};
+use crate::system::dkms::{akmods, logs};
+use crate::system::kernel::target::Target;
+use crate::system::{self, dkms};
 
 /// A package that a kernel has no modules of.
 pub struct Missing {
@@ -45,11 +46,10 @@ fn dkms(target: &Target, package: &dkms::Package) -> Missing {
     let mut obstacles = match () {
         () if is_built => Vec::new(),
         () if package.lacks_source() => vec![Problem::new(Effect::Refuses, Build::Fault(BuildFault::NoSource))],
-        () => excluded()
-            .map_or_else(|| obstacles(target, build_logs::of_dkms(root, package, &target.name)), |it| vec![it]),
+        () => excluded().map_or_else(|| obstacles(target, logs::of_dkms(root, package, &target.name)), |it| vec![it]),
     };
     let is_logged = |problem: &Problem| problem.evidence.iter().any(|it| matches!(it, Evidence::Logged(_)));
-    if obstacles.iter().any(is_logged) && build_logs::is_outdated(root, package) {
+    if obstacles.iter().any(is_logged) && logs::is_outdated(root, package) {
         obstacles = obstacles.into_iter().map(|it| it.if_error(Effect::Warns).with([Evidence::EditedSince])).collect();
     }
     let lapse = match () {
@@ -68,7 +68,7 @@ fn akmods(target: &Target, package: &akmods::Package) -> Missing {
         package: package.id.clone(),
         is_by_akmods: true,
         modules: package.modules(root, "*"),
-        obstacles: obstacles(target, build_logs::of_akmods(root, package, &target.name)),
+        obstacles: obstacles(target, logs::of_akmods(root, package, &target.name)),
         lapse: if lacks_headers(target) { Lapse::NoHeaders } else { Lapse::NotBuilt },
     }
 }
@@ -87,7 +87,7 @@ fn obstacles(target: &Target, log: Option<Log>) -> Vec<Problem> {
     logged.retain(|problem| match &problem.cause {
         Cause::Build(Build::Fault(BuildFault::NoKernelHeaders | BuildFault::SkippedKernel)) => false,
         Cause::Build(Build::Fault(BuildFault::NoTool(program))) => {
-            system::toolchain::find(&target.machine.root, program).found().is_none()
+            system::machine::toolchain::find(&target.machine.root, program).found().is_none()
         }
         _ => true,
     });

@@ -3,9 +3,9 @@
 use super::cause::{HeadersFault, Package};
 use crate::diagnose::cause::{Effect, Problem};
 use crate::model::probe::Probe;
+use crate::system::kernel::target::Target;
 use crate::system::machine::Machine;
-use crate::system::target::Target;
-use crate::system::toolchain::{self, Role, Tool};
+use crate::system::machine::toolchain::{self, Role, Tool};
 
 /// Headers that are absent, incomplete or of another build.
 pub fn headers(target: &Target) -> Option<Problem> {

@@ -5,11 +5,11 @@ use crate::diagnose::cause::{Effect, Problem};
 use crate::diagnose::in_use::dropped::{Dropped, Loss};
 use crate::formats::kmod;
 use crate::model::{Name, Set, module_name};
-use crate::system::hardware;
-use crate::system::inventory::Installed;
-use crate::system::target::Target;
-use crate::system::upgrade::needs::Needs;
-use crate::system::usage::Reason;
+use crate::system::kernel::inventory::Installed;
+use crate::system::kernel::target::Target;
+use crate::system::machine::hardware;
+use crate::system::machine::needs::Needs;
+use crate::system::machine::usage::Reason;
 
 pub fn lost(target: &Target, present: &Target, needs: &Needs) -> Vec<(Name, Problem)> {
     let (then, now) = (&target.inventory, &present.inventory);

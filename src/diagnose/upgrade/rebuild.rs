@@ -1,6 +1,8 @@
 //! Whether DKMS or akmods will build a package for a kernel: before any trial, and after one that failed.
 
 use super::cause::Upgrade;
+use crate::build::added::Added;
+use crate::build::recipe::Recipe;
 use crate::diagnose::cause::{Build, Cause, Effect, Problem};
 use crate::diagnose::evidence::Evidence;
 use crate::diagnose::package::cause::{Doubt, HeadersFault, Package};
@@ -9,15 +11,14 @@ use crate::diagnose::{log, source};
 use crate::model::complaint::words;
 use crate::model::finding::{Code, Reason, Severity};
 use crate::model::log::{BuildFault, Log};
+use crate::system::dkms;
+use crate::system::kernel::target::Target;
 use crate::system::machine::Machine;
-use crate::system::target::Target;
-use crate::system::toolchain::Role;
-use crate::system::upgrade::added::Added;
-use crate::system::upgrade::recipe::Recipe;
-use crate::system::{self, dkms, toolchain};
+use crate::system::machine::toolchain;
+use crate::system::machine::toolchain::Role;
 
 pub struct Forecast<'a> {
-    pub upgrade: &'a system::upgrade::Upgrade,
+    pub upgrade: &'a crate::build::upgrade::Upgrade,
     pub target: &'a Target,
     pub present: Option<&'a Target>,
     /// The machine whose programs will build.

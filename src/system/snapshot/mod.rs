@@ -12,12 +12,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use self::writer::SnapshotWriter;
-use super::file::{self, TABLE_LIMIT, unreadable};
-use super::keyring::Keyring;
+use super::io::file::{self, TABLE_LIMIT, unreadable};
+use super::io::root::{Node, Root};
+use super::kernel::target::Target;
+use super::machine::keyring::Keyring;
+use super::machine::usage::Usage;
 use super::machine::{Machine, SavedKernel};
-use super::root::{Node, Root};
-use super::target::Target;
-use super::usage::Usage;
 use crate::formats::snapshot::{self, SavedImage, SavedKeys, Snapshot};
 use crate::formats::symvers::{self, Columns};
 use crate::model::error::{Error, Result};

@@ -11,9 +11,9 @@ use crate::model::error::{Error, Result};
 use crate::model::export::VMLINUX;
 use crate::model::module::Module;
 use crate::model::signature::SignatureStatus;
-use crate::system::inventory::Installed;
-use crate::system::module_file::ModuleFile;
-use crate::system::target::Target;
+use crate::system::kernel::inventory::Installed;
+use crate::system::kernel::module_file::ModuleFile;
+use crate::system::kernel::target::Target;
 
 pub fn keep(target: &Target, writer: &mut SnapshotWriter<'_>) -> Result<()> {
     let inventory = &target.inventory;

@@ -3,9 +3,11 @@
 use super::writer::SnapshotWriter;
 use crate::formats::shell::Script;
 use crate::knowledge::provider::Provider;
-use crate::system::devel::Tree;
-use crate::system::target::Target;
-use crate::system::{akmods, dkms, live, settings};
+use crate::system::dkms;
+use crate::system::dkms::akmods;
+use crate::system::kernel::devel::Tree;
+use crate::system::kernel::target::Target;
+use crate::system::machine::{live, settings};
 
 pub fn keep(target: &Target, writer: &mut SnapshotWriter<'_>) {
     kernel(target, writer);

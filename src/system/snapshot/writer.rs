@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use crate::formats::snapshot::Snapshot;
-use crate::system::file::TABLE_LIMIT;
-use crate::system::root::Root;
+use crate::system::io::file::TABLE_LIMIT;
+use crate::system::io::root::Root;
 
 /// No real tree of headers is as deep. One whose links loop would be endless.
 const DEEPEST_TREE: usize = 4;

@@ -7,10 +7,10 @@ mod transaction;
 
 use std::path::PathBuf;
 
+use crate::hooks::Settings;
 use crate::model::error::Result;
 use crate::model::report::Status;
-use crate::system::hook::Settings;
-use crate::system::root::Root;
+use crate::system::io::root::Root;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -1,9 +1,9 @@
 //! What a report means for a transaction, and the lines that say so.
 
+use crate::hooks::Manager;
 use crate::model::prose::first_of;
 use crate::model::report::{ModuleResult, Report, Status};
 use crate::report::{Page, Style};
-use crate::system::hook::Manager;
 
 const NAMES_SHOWN: usize = 6;
 

@@ -5,10 +5,10 @@ use serde::Serialize;
 use super::{RootOption, describe};
 use crate::cli::options::PlainFormat;
 use crate::cli::output;
+use crate::hooks::{self, Manager, Part, Settings};
 use crate::model::error::Result;
 use crate::model::report::Status;
 use crate::report::{self, Page, Style};
-use crate::system::hook::{self, Manager, Part, Settings};
 
 /// Show whether apt and dnf will run preflight, and with which settings
 #[derive(clap::Args)]
@@ -44,8 +44,8 @@ pub fn no_program(settings: &Settings) -> String {
 
 pub fn run(arguments: Arguments) -> Result<Status> {
     let root = arguments.root.open()?;
-    let (settings, problem_of_all) = match hook::settings(&root) {
-        Ok(Some(settings)) if hook::program(&root, &settings).is_none() => {
+    let (settings, problem_of_all) = match hooks::settings(&root) {
+        Ok(Some(settings)) if hooks::program(&root, &settings).is_none() => {
             (Some(settings.clone()), Some(no_program(&settings)))
         }
         Ok(settings) => (settings, None),
@@ -56,7 +56,7 @@ pub fn run(arguments: Arguments) -> Result<Status> {
         let working = if settings.is_some() { State::Enabled } else { State::Disabled };
         Row { manager, hook: if problem.is_some() { State::Broken } else { working }, file, problem }
     };
-    let rows: Vec<Row> = hook::parts(&root).into_iter().map(row).collect();
+    let rows: Vec<Row> = hooks::parts(&root).into_iter().map(row).collect();
     let state = rows.iter().map(|row| row.hook).min().unwrap_or(State::Disabled);
     let settings = settings.as_ref();
     output::print(&match arguments.format {

@@ -2,10 +2,10 @@
 
 use super::{RootOption, describe, status};
 use crate::cli::output;
+use crate::hooks::{self, Settings};
 use crate::model::error::Result;
 use crate::model::report::Status;
 use crate::report::{Page, Style};
-use crate::system::hook::{self, Settings};
 
 const TIMEOUT: u32 = 120;
 const TIMEOUT_WITH_BUILDS: u32 = 3600;
@@ -37,10 +37,10 @@ pub struct Disable {
 pub fn enable(Enable { build, block, timeout, root }: Enable) -> Result<Status> {
     let root = root.open()?;
     let timeout = timeout.unwrap_or(if build { TIMEOUT_WITH_BUILDS } else { TIMEOUT });
-    let settings = Settings { program: hook::program_for(&root)?, build, block, timeout };
-    let already = if hook::enable(&root, &settings)? { "" } else { "already " };
+    let settings = Settings { program: hooks::program_for(&root)?, build, block, timeout };
+    let already = if hooks::enable(&root, &settings)? { "" } else { "already " };
     let mut page = Page::new(false);
-    for part in hook::parts(&root) {
+    for part in hooks::parts(&root) {
         match part.problem {
             None => page.line(format!("{}: the hook is {already}enabled in {}", part.manager, part.file)),
             Some(problem) => page.labelled(
@@ -51,9 +51,9 @@ pub fn enable(Enable { build, block, timeout, root }: Enable) -> Result<Status> 
         };
     }
     page.line(describe(&settings));
-    let warning = match hook::program(&root, &settings) {
+    let warning = match hooks::program(&root, &settings) {
         None => Some(status::no_program(&settings)),
-        Some(program) => (root.is_host() && hook::others_can_replace(&program)).then(|| {
+        Some(program) => (root.is_host() && hooks::others_can_replace(&program)).then(|| {
             let program = program.display();
             format!("root will run {program}, which another user can replace; install modcheck in /usr/local/bin, and enable the hook from there")
         }),
@@ -65,11 +65,11 @@ pub fn enable(Enable { build, block, timeout, root }: Enable) -> Result<Status> 
 }
 
 pub fn disable(Disable { root }: Disable) -> Result<Status> {
-    let disabled = hook::disable(&root.open()?)?;
+    let disabled = hooks::disable(&root.open()?)?;
     let mut page = Page::new(false);
     page.line(if disabled.was_enabled { "the hook is disabled" } else { "the hook was not enabled" });
     if let Some(saved) = disabled.saved {
-        page.labelled(Style::Note, "note", &format!("{} had been changed, and is kept as {saved}", hook::SCRIPT));
+        page.labelled(Style::Note, "note", &format!("{} had been changed, and is kept as {saved}", hooks::SCRIPT));
     }
     for file in disabled.left {
         page.labelled(Style::Note, "note", &format!("{file} is not as modcheck wrote it, and is left in place"));

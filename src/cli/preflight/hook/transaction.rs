@@ -7,12 +7,12 @@ use std::process::{self, Stdio};
 use super::RootOption;
 use super::outcome::Outcome;
 use crate::cli::output;
+use crate::hooks::{self, Manager, transaction};
 use crate::model::error::{Error, Result};
 use crate::model::prose::list;
 use crate::model::report::{Report, Status};
 use crate::report::{self, TextOptions};
-use crate::system::file::unreadable;
-use crate::system::hook::{self, Manager, transaction};
+use crate::system::io::file::unreadable;
 
 // Scripts on disk hold these options, so every later release must take them.
 /// What the package manager runs before a transaction
@@ -54,7 +54,7 @@ pub fn run(arguments: Arguments) -> Result<Status> {
         Manager::Apt | Manager::Dnf => output::print(&text)?,
     }
     if stops {
-        process::exit(hook::STOP.into());
+        process::exit(hooks::STOP.into());
     }
     Ok(Status::Passed)
 }
@@ -72,7 +72,7 @@ fn preflight(arguments: &Arguments, packages: &[PathBuf]) -> Result<Report> {
     for package in packages {
         command.arg("--transaction").arg(std::path::absolute(package).map_err(|error| unreadable(package, &error))?);
     }
-    let ended = crate::system::process::run(command.stdin(Stdio::null()).stdout(Stdio::piped()));
+    let ended = crate::system::io::process::run(command.stdin(Stdio::null()).stdout(Stdio::piped()));
     let ended = ended.map_err(|error| unreadable(&program, &error))?;
     serde_json::from_slice(&ended.stdout)
         .map_err(|_| Error::new(format!("preflight gave no report ({})", ended.status)))

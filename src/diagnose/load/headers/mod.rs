@@ -15,10 +15,10 @@ use crate::diagnose::cause::{Below, Defect, Effect, Mismatch, Problem, Unknown};
 use crate::diagnose::evidence::{Evidence, Headers, PathSource};
 use crate::knowledge::provider::Provider;
 use crate::model::distinct;
-use crate::system::built_from::BuiltFrom;
-use crate::system::module_file::ModuleFile;
+use crate::system::kernel::built_from::BuiltFrom;
+use crate::system::kernel::module_file::ModuleFile;
+use crate::system::kernel::target::Target;
 use crate::system::source::headers_in_cmd_files;
-use crate::system::target::Target;
 
 /// What one kind of evidence shows.
 #[derive(Default)]

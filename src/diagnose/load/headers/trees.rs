@@ -10,9 +10,9 @@ use crate::knowledge::family::File;
 use crate::knowledge::provider::Provider;
 use crate::knowledge::template::{self, Values};
 use crate::model::evidence::WarnSite;
-use crate::system::devel::Tree;
+use crate::system::kernel::devel::Tree;
+use crate::system::kernel::target::Target;
 use crate::system::source::has_beside;
-use crate::system::target::Target;
 
 /// One set of headers. The kernel's may be spread over several directories.
 pub struct HeaderSet {

@@ -10,7 +10,7 @@ use crate::diagnose::load::uses::reached_indirectly;
 use crate::knowledge::provider::Provider;
 use crate::model::Name;
 use crate::model::types::{Difference, Layouts};
-use crate::system::module_file::ModuleFile;
+use crate::system::kernel::module_file::ModuleFile;
 
 /// The kernel's image is unpacked for its types only if it may `unpack`.
 pub(super) fn compare(context: &Context<'_>, analysis: &Analysis, record: &Provider, unpack: bool) -> Match {

@@ -1,0 +1,142 @@
+//! A rebuild under DKMS: a lasting setting in `/etc/dkms`, then build, check and install.
+
+use super::{Rebuild, Settings};
+use crate::formats::shell::{Assignment, Script};
+use crate::model::command::{CURRENT_DIR, Command};
+use crate::model::distinct;
+use crate::remedy::kinds::{Builder, Remedy};
+use crate::remedy::{edits, install};
+use crate::system::dkms::{Package, SETTINGS_DIR, settings_file};
+use crate::system::io::root::Root;
+
+/// What DKMS runs for a package that sets no `MAKE[0]`.
+const DEFAULT_MAKE: &str = "make -C $kernel_source_dir M=$dkms_tree/$module/$module_version/build";
+
+impl Rebuild<'_> {
+    pub(super) fn with_dkms(&self, package: &Package, settings: &Settings) -> Remedy {
+        let (target, root) = (self.target, self.target.root());
+        if let Some(remedy) = install::lacks_source(package) {
+            return remedy;
+        }
+        // A file that DKMS reads later would undo the setting.
+        let last_word = package.later_settings().into_iter().rfind(|file| {
+            let is_for_here = file.ends_with(&format!("-{}.conf", package.version)) || file.contains(&target.name);
+            is_for_here && root.text(file).is_some_and(|text| sets_make(&text))
+        });
+        let file = last_word.unwrap_or_else(|| settings_file(&package.name));
+        let own_lines = settings.own_dkms_lines.iter().map(|(line, file)| (vec![line.clone()], file.clone()));
+        let lines = [(self.dkms_setting(settings), file)].into_iter().chain(own_lines);
+        // `install --force` bypasses any gate, so the new build is checked in between.
+        let check = Command::new(["modcheck", "dkms", "check", &package.id(), "-k", &target.name]);
+        self.remedy(Builder::Dkms)
+            .run_all(install::missing_headers(target))
+            .run_all(self.table_commands(settings, SETTINGS_DIR))
+            .run_all(settings.relinks.clone())
+            .run_all(lines.flat_map(|(parts, file)| add_line(root, &parts, &file)))
+            .run(install::dkms_rebuild(target, package, Some(check)))
+    }
+
+    /// The parts of one line for `/etc/dkms/NAME.conf`, which DKMS reads as bash after the package's own `dkms.conf`.
+    pub fn dkms_setting(&self, settings: &Settings) -> Vec<String> {
+        let target = self.target;
+        let providers = self.stacks().filter_map(|stack| target.dkms_package(stack));
+        let providers = providers.filter(|package| package.is_autoinstalled());
+        let mut parts: Vec<String> = providers.flat_map(install_first).chain(self.change_to_make(settings)).collect();
+        if let Some(last) = parts.last_mut() {
+            last.pop();
+        }
+        parts
+    }
+
+    fn change_to_make(&self, settings: &Settings) -> Vec<String> {
+        if settings.make.is_empty() {
+            return Vec::new();
+        }
+        // A kernel that lacks the provider gets the plain build, as does any once an update has moved the provider.
+        let has_no_table = |tree: &&String| !settings.tables.iter().any(|table| table.starts_with(*tree));
+        let paths = settings.tables.iter().chain(settings.trees.iter().filter(has_no_table));
+        let paths = distinct(paths.map(|path| self.for_any_kernel(path)));
+        let follows_kernel = |table: &String| self.for_any_kernel(table).contains("$kernelver");
+        let is_for_one_kernel = settings.tables.is_empty() || !settings.tables.iter().all(follows_kernel);
+        let this_kernel =
+            is_for_one_kernel.then(|| format!("[ \"$kernelver\" = {} ]", Command::new([&self.target.name])));
+        let tests = this_kernel.into_iter().chain(paths.iter().map(|path| format!("[ -e {path} ]")));
+        let words: Vec<String> = settings.make.iter().map(|word| self.for_any_kernel(word)).collect();
+        let (tests, words) = (tests.collect::<Vec<_>>().join(" &&\n"), words.join("\n"));
+        let change = match self.from.dkms.is_none_or(has_simple_make) {
+            true => format!("MAKE[0]=\"${{MAKE[0]:-{DEFAULT_MAKE}}}\n{words}\""),
+            // Every make in the line reads MAKEFLAGS as if it were on its command line. DKMS adds its own two
+            // arguments only to a line that starts with make, which this one no longer does.
+            false => format!(
+                "MAKE[0]=\"${{MAKE[0]:-{DEFAULT_MAKE}}}\";\nfor i in \"${{!MAKE[@]}}\"; do \
+                 MAKE[i]=\"export MAKEFLAGS='--\n{words}';\n\
+                 ${{MAKE[i]/#make /make -j$parallel_jobs KERNELRELEASE=$kernelver }}\"; done"
+            ),
+        };
+        format!("if {tests}; then\n{change}; fi;").lines().map(str::to_owned).collect()
+    }
+
+    /// A plain word, with its paths changed to follow the kernel and the provider's version.
+    fn for_any_kernel(&self, word: &str) -> String {
+        let (kernel, dkms) = (&self.target.name, self.target.machine.dkms());
+        let mut word = format!("{word}/").replace(CURRENT_DIR, SETTINGS_DIR);
+        for package in &dkms.packages {
+            let Some(build) = package.build_for(kernel).filter(|build| build.is_installed) else { continue };
+            let active = format!("{}/{}/kernel-$kernelver-$arch/", dkms.tree, package.name);
+            word = word.replace(&format!("{}/{kernel}/{}/", package.dir, build.arch), &active);
+        }
+        word = word.replace(&format!("/{kernel}/"), "/$kernelver/");
+        word.pop();
+        word
+    }
+}
+
+/// Has a provider installed for a new kernel before the package is built for it.
+///
+/// `BUILD_DEPENDS` will not do: DKMS 3.0 orders packages before it reads `/etc/dkms/NAME.conf`, and every version
+/// leaves the package unbuilt if the provider does not build for that kernel.
+fn install_first(provider: &Package) -> [String; 5] {
+    let name = Command::new([&provider.name]);
+    [
+        "if [[ $action =~ autoinstall|kernel_postinst".to_owned(),
+        "&& ! -e $dkms_tree/$module/$module_version/$kernelver/$arch".to_owned(),
+        format!("&& -d $dkms_tree/{name} && ! -e $dkms_tree/{name}/kernel-$kernelver-$arch ]];"),
+        format!("then dkms install -m {name}"),
+        format!("-v \"$(ls -v \"$dkms_tree\"/{name} | grep \"^[0-9]\" | tail -n 1)\" -k \"$kernelver\" >&2; fi;"),
+    ]
+}
+
+/// Appends a line, continued after each of its parts, unless it is there with nothing after it that undoes it.
+fn add_line(root: &Root, parts: &[String], file: &str) -> Vec<Command> {
+    let (text, line) = (root.text(file).unwrap_or_default().replace(" \\\n", " "), parts.join(" "));
+    let is_in_effect =
+        format!("\n{text}").rsplit_once(&format!("\n{line}")).is_some_and(|(_, later)| !sets_make(later));
+    if parts.is_empty() || is_in_effect {
+        return Vec::new();
+    }
+    let lines: Vec<String> = parts.join(" \\\n").lines().map(str::to_owned).collect();
+    let dir = edits::make_dir_of(file).filter(|_| !file.starts_with(SETTINGS_DIR) && !root.exists(file));
+    dir.into_iter().chain([edits::append(&lines, file, text.matches(&line).count())]).collect()
+}
+
+fn is_about_make(assignment: &&Assignment) -> bool {
+    assignment.name == "MAKE" || assignment.name == "MAKE_MATCH"
+}
+
+fn sets_make(script: &str) -> bool {
+    Script::read(script).assignments.iter().any(|assignment| is_about_make(&assignment))
+}
+
+/// Whether a package builds with one plain make, to which words can be appended.
+fn has_simple_make(package: &Package) -> bool {
+    let script = package.script();
+    let is_one_make = |Assignment { name, index, appends, value, .. }: &Assignment| {
+        let starts_with_make = matches!(value.split(' ').next(), Some("make" | "'make'"));
+        let is_an_earlier_fix = value.starts_with(&format!("${{MAKE[0]:-{DEFAULT_MAKE}}} "));
+        let is_one_command = !value.contains([';', '&', '|', '>', '#', '`', '\n']);
+        (name.as_str(), index.as_str()) == ("MAKE", "0")
+            && is_one_command
+            && (*appends || starts_with_make || is_an_earlier_fix)
+    };
+    !script.includes_another && script.assignments.iter().filter(is_about_make).all(is_one_make)
+}

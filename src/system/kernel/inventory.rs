@@ -1,0 +1,299 @@
+//! The module files installed for one kernel, ranked as depmod ranks them.
+//!
+//! depmod's index is stale until depmod next runs, so it is believed only of a directory that has not changed since.
+
+use std::cmp::Reverse;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use rayon::ScopeFifo;
+use rayon::prelude::*;
+
+use super::module_file::{Location, ModuleFile};
+use super::module_tree::{DanglingLink, Listings, Walker};
+use crate::formats::kmod::{self, module_stem};
+use crate::model::error::{Error, Result};
+use crate::model::kmod::DepmodConfig;
+use crate::model::{Map, Name, Set, module_name};
+use crate::system::io::file::{Bytes, TABLE_LIMIT, unreadable};
+use crate::system::io::root::{Root, Stat};
+
+/// In seconds: how far apart the files of one kernel package are assumed to be written.
+const LONGEST_INSTALL: i64 = 600;
+
+/// Whether each directory is listed, or only those that have changed since depmod ran.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Walk {
+    #[default]
+    All,
+    Changed,
+}
+
+#[derive(Default)]
+pub struct Inventory {
+    root: Root,
+    /// The kernel's directory, as the target names it.
+    pub dir: String,
+    pub resolved_dir: Option<PathBuf>,
+    /// Sorted by name, the selected one first.
+    copies: Vec<Installed>,
+    by_name: Map<Name, (usize, usize)>,
+    /// Links to modules that are gone, as weak-modules leaves them.
+    pub dangling: Vec<DanglingLink>,
+    pub built_in: Set<Name>,
+    /// Directories and configuration that could not be read. Any of them may hide a module that depmod selects.
+    pub unreadable: Vec<Error>,
+    has_in_tree: bool,
+}
+
+pub struct Installed {
+    pub name: Name,
+    /// As `modules.dep` writes it: below the kernel's directory or, in an external tree, absolute.
+    pub relative: String,
+    /// Whether it stands where the kernel's package puts one of its own.
+    pub is_in_tree_path: bool,
+    resolved: Option<PathBuf>,
+    rank: usize,
+    file: OnceLock<Result<Arc<ModuleFile>>>,
+    is_claimed: AtomicBool,
+}
+
+impl Inventory {
+    pub fn read(root: &Root, dir: String, release: &str, walk: Walk) -> Inventory {
+        let mut inventory = Inventory { root: root.clone(), dir, ..Inventory::default() };
+        inventory.resolved_dir = root.probe(&inventory.dir).noting(&mut inventory.unreadable);
+        let (mut config, files) = (DepmodConfig::default(), root.drop_ins("depmod.d", &mut inventory.unreadable));
+        files.iter().for_each(|(_, text)| kmod::add_depmod_config(&mut config, text, release));
+        let lists = ["modules.builtin", "modules.order"]
+            .map(|file| root.probe_bytes(inventory.path_of(file), TABLE_LIMIT).noting(&mut inventory.unreadable));
+        let [built_in, order] = lists.each_ref().map(|list| list.as_ref().map(Bytes::text).unwrap_or_default());
+        inventory.built_in = kmod::paths(&built_in).map(module_name).collect();
+        let order = if kmod::is_whole(order.as_bytes()) { &order } else { "" };
+        // From 6.2 the kernel's build lists objects there, and installing renames them.
+        let listed: Set<&str> =
+            kmod::paths(order).filter_map(|path| module_stem(path).or(path.strip_suffix(".o"))).collect();
+
+        let is_current =
+            |made: &Stat| files.iter().all(|(path, _)| root.stat(path).is_some_and(|stat| stat.precedes(made)));
+        let may_skip = walk == Walk::Changed && root.is_only_disk() && !listed.is_empty();
+        let made = may_skip.then(|| inventory.stat("modules.dep")).flatten().filter(is_current);
+        let index = made.and_then(|_| root.read(inventory.path_of("modules.dep"), TABLE_LIMIT).ok());
+        let dependencies = index.as_ref().filter(|index| kmod::is_whole(index)).map(Bytes::text).unwrap_or_default();
+        let listings = made.map(|made| Listings::new(made, &dependencies, &listed));
+        let external = |tree: &String| Some((root.resolve(tree).ok()?, format!("{}/", tree.trim_end_matches('/'))));
+        let own = inventory.resolved_dir.iter().map(|own| (own.clone(), String::new()));
+        let found = Walker { root, config: &config, listings }
+            .walk_all(own.chain(config.external.iter().filter_map(external)).collect());
+        let with_full_path = |link: DanglingLink| DanglingLink { path: inventory.path_of(&link.path), ..link };
+        inventory.dangling = found.dangling.into_iter().map(with_full_path).collect();
+        inventory.dangling.sort();
+        for (path, error) in &found.unreadable {
+            inventory.unreadable.push(unreadable(inventory.path_of(path), error));
+        }
+
+        let installed = |(relative, resolved): (String, Option<PathBuf>)| {
+            let stem = module_stem(&relative).unwrap_or("");
+            let is_in_tree_path = if listed.is_empty() { stem.starts_with("kernel/") } else { listed.contains(stem) };
+            let (name, rank) = (module_name(stem), config.rank(stem));
+            Installed {
+                name,
+                relative,
+                is_in_tree_path,
+                resolved,
+                rank,
+                file: OnceLock::new(),
+                is_claimed: false.into(),
+            }
+        };
+        let mut copies: Vec<Installed> = found.files.into_iter().map(installed).collect();
+        copies.sort_unstable_by(|a, b| {
+            (&a.name, a.rank, a.is_in_tree_path, &a.relative).cmp(&(&b.name, b.rank, b.is_in_tree_path, &b.relative))
+        });
+        inventory.has_in_tree = copies.iter().any(|copy| copy.is_in_tree_path);
+        inventory.by_name.reserve(copies.len());
+        for (position, copy) in copies.iter().enumerate() {
+            inventory.by_name.entry(copy.name.clone()).or_insert((position, position)).1 += 1;
+        }
+        inventory.copies = copies;
+        inventory.settle_ties();
+        inventory
+    }
+
+    /// depmod breaks a tie by the order of a directory, so only its last choice can say which copy that gives.
+    fn settle_ties(&mut self) {
+        let tied: Vec<(usize, usize)> = self
+            .by_name
+            .iter()
+            .filter(|(name, (start, end))| end - start > 1 && self.tied_with(name).is_some())
+            .map(|(_, range)| *range)
+            .collect();
+        if tied.is_empty() {
+            return;
+        }
+        let index = self.index("modules.dep");
+        let chosen: Set<&str> = kmod::paths(&index).collect();
+        for (start, end) in tied {
+            self.copies[start..end].sort_by_key(|copy| (copy.rank, !chosen.contains(copy.relative.as_str())));
+        }
+    }
+
+    /// The text of one of the files that Kbuild and depmod leave in the kernel's directory. Empty if it is absent.
+    pub fn index(&self, file: &str) -> String {
+        self.with_index(file, str::to_owned)
+    }
+
+    /// The same without a copy, which for a large index costs more than reading it.
+    pub fn with_index<T>(&self, file: &str, read: impl FnOnce(&str) -> T) -> T {
+        read(&self.root.read(self.path_of(file), TABLE_LIMIT).as_ref().map(Bytes::text).unwrap_or_default())
+    }
+
+    /// The same for a caller that draws conclusions from what it lacks. Empty if it is damaged, too.
+    pub fn whole_index(&self, file: &str) -> String {
+        Some(self.index(file)).filter(|text| kmod::is_whole(text.as_bytes())).unwrap_or_default()
+    }
+
+    /// Whether a directory was taken from depmod's index, and not listed.
+    pub fn is_from_index(&self) -> bool {
+        self.copies.iter().any(|copy| copy.resolved.is_none())
+    }
+
+    /// False for a kernel of which only the headers are here.
+    pub fn has_in_tree(&self) -> bool {
+        self.has_in_tree
+    }
+
+    /// Every copy of a module, the selected one first.
+    pub fn copies(&self, name: &str) -> &[Installed] {
+        self.by_name.get(name).map_or(&[], |(start, end)| &self.copies[*start..*end])
+    }
+
+    pub fn selected(&self, name: &str) -> Option<&Installed> {
+        self.copies(name).first()
+    }
+
+    /// Another file that has the same priority as the selected one.
+    pub fn tied_with(&self, name: &str) -> Option<&Installed> {
+        let [selected, others @ ..] = self.copies(name) else { return None };
+        others
+            .iter()
+            .find(|other| other.rank == selected.rank && self.resolved(other).ok() != self.resolved(selected).ok())
+    }
+
+    /// By name.
+    pub fn all_selected(&self) -> impl Iterator<Item = &Installed> {
+        self.copies.chunk_by(|a, b| a.name == b.name).map(|copies| &copies[0])
+    }
+
+    pub fn path_of(&self, relative: &str) -> String {
+        if relative.starts_with('/') { relative.to_owned() } else { format!("{}/{relative}", self.dir) }
+    }
+
+    pub fn stat(&self, relative: &str) -> Option<Stat> {
+        self.root.stat(self.path_of(relative))
+    }
+
+    fn resolved(&self, copy: &Installed) -> std::io::Result<PathBuf> {
+        copy.resolved.clone().map_or_else(|| self.root.resolve(self.path_of(&copy.relative)), Ok)
+    }
+
+    /// The installed copy that a file is, whether it was found by its name or given by its path.
+    pub fn copy_of(&self, file: &ModuleFile) -> Option<&Installed> {
+        let resolved = match &file.location {
+            Location::Installed { resolved, .. } => resolved.clone(),
+            Location::Given(path) => self.root.target_path(path)?,
+            Location::Archived(_) => return None,
+        };
+        self.copies(&module_name(&file.display))
+            .iter()
+            .find(|copy| self.resolved(copy).is_ok_and(|its| its == resolved))
+    }
+
+    /// A path into the kernel's directory is the installed module, with all that is known of it there.
+    pub fn as_installed(&self, file: &Arc<ModuleFile>) -> Arc<ModuleFile> {
+        let copy = (!file.is_installed()).then(|| self.copy_of(file)).flatten();
+        copy.and_then(|copy| self.open(copy).ok()).unwrap_or_else(|| Arc::clone(file))
+    }
+
+    /// Reads a file once, however often it is asked for.
+    pub fn open(&self, copy: &Installed) -> Result<Arc<ModuleFile>> {
+        let read = || {
+            let path = self.path_of(&copy.relative);
+            let resolved = self.resolved(copy).map_err(|error| unreadable(&path, &error))?;
+            ModuleFile::installed(&self.root, path, &resolved, copy.is_in_tree_path).map(Arc::new)
+        };
+        copy.file.get_or_init(read).clone()
+    }
+
+    /// The file that modprobe would load, if there is one.
+    pub fn module(&self, name: &str) -> Option<Result<Arc<ModuleFile>>> {
+        Some(self.open(self.selected(name)?))
+    }
+
+    /// The in-tree copy of a module, whether or not depmod selects it.
+    pub fn in_tree_copy(&self, name: &str) -> Option<Arc<ModuleFile>> {
+        self.open(self.copies(name).iter().find(|copy| copy.is_in_tree_path)?).ok().filter(|file| file.is_in_tree())
+    }
+
+    /// The selected copies that did not come with the kernel.
+    pub fn added(&self) -> impl Iterator<Item = &Installed> {
+        self.all_selected().filter(|copy| !copy.is_in_tree_path)
+    }
+
+    /// Whether a module of this name is installed or built in.
+    pub fn has(&self, name: &str) -> bool {
+        self.selected(name).is_some() || self.built_in.contains(name)
+    }
+
+    /// What could not be read so far.
+    pub fn read_errors(&self) -> impl Iterator<Item = &Error> {
+        self.unreadable.iter().chain(self.copies.iter().filter_map(|copy| copy.file.get()?.as_ref().err()))
+    }
+
+    /// The selected copies in the in-tree places that were written long after the rest, and so may be another build's.
+    pub fn overwritten(&self) -> Vec<&Installed> {
+        let in_tree: Vec<&Installed> = self.all_selected().filter(|copy| copy.is_in_tree_path).collect();
+        let written: Vec<Option<i64>> =
+            in_tree.par_iter().map(|copy| self.root.stat_resolved(copy.resolved.as_ref()?)?.written()).collect();
+        let mut sorted: Vec<i64> = written.iter().flatten().copied().collect();
+        sorted.sort_unstable();
+        let usual = sorted.get(sorted.len() / 2);
+        let is_late = |time: Option<i64>| time.zip(usual).is_none_or(|(time, usual)| time - usual > LONGEST_INSTALL);
+        in_tree.into_iter().zip(written).filter(|(_, time)| is_late(*time)).map(|(copy, _)| copy).collect()
+    }
+
+    /// Reads several files at once. Those that cannot be read are left out.
+    pub fn open_all<'a>(&self, copies: impl IntoIterator<Item = &'a Installed>) -> Vec<Arc<ModuleFile>> {
+        let copies: Vec<&Installed> = copies.into_iter().collect();
+        if copies.iter().filter(|copy| copy.file.get().is_none()).count() < 2 {
+            return copies.into_iter().filter_map(|copy| self.open(copy).ok()).collect();
+        }
+        copies.into_par_iter().with_max_len(1).filter_map(|copy| self.open(copy).ok()).collect()
+    }
+
+    /// Reads some modules and all that they depend on, side by side: decoding is most of the time of checking them.
+    pub fn read_ahead<'a>(&'a self, copies: impl IntoIterator<Item = &'a Installed>) {
+        let mut unread: Vec<&Installed> = copies.into_iter().filter(|copy| copy.claim()).collect();
+        if unread.is_empty() {
+            return;
+        }
+        // The largest go first, so that no core is left with one at the end.
+        unread.sort_by_cached_key(|copy| Reverse(self.stat(&copy.relative).map(|stat| stat.size)));
+        rayon::scope_fifo(|scope| unread.into_iter().for_each(|copy| self.read_in(scope, copy)));
+    }
+
+    fn read_in<'s>(&'s self, scope: &ScopeFifo<'s>, copy: &'s Installed) {
+        scope.spawn_fifo(move |scope| {
+            let Ok(file) = self.open(copy) else { return };
+            let below = file.module.depends().filter_map(|name| self.selected(&name));
+            below.filter(|copy| copy.claim()).for_each(|copy| self.read_in(scope, copy));
+        });
+    }
+}
+
+impl Installed {
+    /// True once, and only if the file is unread.
+    fn claim(&self) -> bool {
+        self.file.get().is_none() && !self.is_claimed.swap(true, Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,4 @@
+//! The distribution's packages: their archives, and the database of those that are installed.
+
+pub mod archives;
+pub mod dpkg;

@@ -71,7 +71,7 @@ use_suite() {
 
     mkdir -p "$state/lists/partial" "$state/cache"
     touch "$state/status"
-    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" \
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main contrib non-free" \
         >"$state/sources.list"
     cat >"$state/apt.conf" <<END
 Dir::State "$state";

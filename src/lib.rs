@@ -17,12 +17,14 @@ mod checker;
 mod cli;
 mod commands;
 mod diagnose;
+mod failures;
 mod formats;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
 mod hooks;
 mod knowledge;
 mod loader;
+mod log;
 mod model;
 mod remedy;
 mod report;

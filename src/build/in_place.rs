@@ -1,22 +1,24 @@
-//! Runs a build.
+//! Runs the commands of `modcheck build`, in the source's own directory.
 
-use std::io::{self, ErrorKind, PipeReader, Read, Write};
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::PathBuf;
-use std::process::{self, Stdio};
-use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread;
 use std::time::{Duration, SystemTime};
 
+use crate::log::messages::Log;
 use crate::model::command::{CURRENT_DIR, Command};
 use crate::model::error::{Error, Result};
 use crate::system::inputs::modules_below;
 use crate::system::io::file::unreadable;
+use crate::system::io::process::{self, Running};
 use crate::system::io::root::Root;
 use crate::system::source::Source;
 
-/// How long to wait for the end of the output. A compiler cache's server can keep the pipe open for good.
-const LAST_OUTPUT: Duration = Duration::from_secs(2);
+/// How long make gets to delete its half-written files.
+const GRACE: Duration = Duration::from_secs(2);
+/// How much of a quiet build's output is shown if it fails.
+const KEPT_OUTPUT: usize = 4 << 20;
 
 pub struct Builder<'r> {
     pub dir: PathBuf,
@@ -24,8 +26,7 @@ pub struct Builder<'r> {
     compile_records: Vec<PathBuf>,
     /// Show the build's output only if it fails.
     is_quiet: bool,
-    /// All that the build has printed.
-    output: Arc<Mutex<Vec<u8>>>,
+    log: Cell<Log>,
 }
 
 impl<'r> Builder<'r> {
@@ -35,7 +36,7 @@ impl<'r> Builder<'r> {
             root,
             compile_records: source.compile_records().collect(),
             is_quiet,
-            output: Arc::default(),
+            log: Cell::default(),
         }
     }
 
@@ -61,24 +62,9 @@ impl<'r> Builder<'r> {
         }
     }
 
-    pub fn take_output(&self) -> Vec<u8> {
-        std::mem::take(&mut self.output.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    /// Keeps what comes through a pipe and, unless the build is quiet, shows it as it comes.
-    fn record(&self, mut pipe: PipeReader) -> Receiver<()> {
-        let (output, is_quiet, (sender, ended)) = (Arc::clone(&self.output), self.is_quiet, mpsc::channel());
-        thread::spawn(move || {
-            let mut piece = [0; 8 << 10];
-            while let Ok(length @ 1..) = pipe.read(&mut piece) {
-                output.lock().unwrap_or_else(PoisonError::into_inner).extend(&piece[..length]);
-                if !is_quiet {
-                    let _ = io::stderr().write_all(&piece[..length]);
-                }
-            }
-            sender.send(())
-        });
-        ended
+    /// What the command that failed has printed.
+    pub fn take_log(&self) -> Log {
+        self.log.take()
     }
 
     fn modules(&self) -> Vec<(PathBuf, Option<SystemTime>)> {
@@ -100,29 +86,45 @@ impl<'r> Builder<'r> {
     fn run_one(&self, words: &[String]) -> Result<()> {
         let Some((program, arguments)) = words.split_first() else { return Ok(()) };
         let mut command =
-            process::Command::new(if program.contains('/') { self.dir.join(program) } else { program.into() });
+            process::supervised(if program.contains('/') { self.dir.join(program) } else { program.into() }, GRACE);
         // Makefiles that wrap Kbuild often pass M=$(PWD), which only a shell would set.
-        command.args(arguments).current_dir(&self.dir).env("PWD", &self.dir).stdin(Stdio::null());
+        command.args(arguments).current_dir(&self.dir).env("PWD", &self.dir);
         if std::env::var_os("MAKEFLAGS").is_none() {
             command.env("MAKEFLAGS", format!("-j{}", rayon::current_num_threads()));
         }
-        let ran = io::pipe().and_then(|(reader, writer)| {
-            let ended = self.record(reader);
-            let output = crate::system::io::process::run(command.stdout(writer.try_clone()?).stderr(writer));
-            drop(command);
-            let _ = ended.recv_timeout(LAST_OUTPUT);
-            output
+        let (mut end, mut never) = (VecDeque::new(), || false);
+        let ran = Running::start(command, true, &mut never).and_then(|mut running| {
+            self.log.set(crate::log::read(Shown { output: &mut running, end: self.is_quiet.then_some(&mut end) })?);
+            running.finish()?.ok_or(ErrorKind::Interrupted.into())
         });
-        let output = ran.map_err(|error| match error.kind() {
+        let status = ran.map_err(|error| match error.kind() {
             ErrorKind::NotFound if !program.contains('/') => Error::new(format!("{program} is not installed")),
             _ => unreadable(program, &error),
         })?;
-        if output.status.success() {
+        if status.success() {
             return Ok(());
         }
-        if self.is_quiet {
-            let _ = io::stderr().write_all(&self.output.lock().unwrap_or_else(PoisonError::into_inner));
+        let _ = io::copy(&mut end, &mut io::stderr());
+        Err(Error::new(format!("the build failed: {program} ended with {status}; its output is above")))
+    }
+}
+
+/// A build's output, which is shown as it is read or, of a quiet build, kept from near its end.
+struct Shown<'a> {
+    output: &'a mut dyn Read,
+    end: Option<&'a mut VecDeque<u8>>,
+}
+
+impl Read for Shown<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let length = self.output.read(out)?;
+        match &mut self.end {
+            Some(end) => {
+                end.extend(&out[..length]);
+                end.drain(..end.len().saturating_sub(KEPT_OUTPUT));
+            }
+            None => _ = io::stderr().write_all(&out[..length]),
         }
-        Err(Error::new(format!("the build failed: {program} ended with {}; its output is above", output.status)))
+        Ok(length)
     }
 }

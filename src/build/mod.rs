@@ -1,8 +1,9 @@
 //! Modules' packages and their builds: in a sandbox for a trial, and in place for `modcheck build`.
 
-pub mod added;
 pub mod in_place;
-pub mod recipe;
+pub mod order;
+pub mod package;
+pub mod sandbox;
 pub mod source_files;
 pub mod trial;
 pub mod upgrade;

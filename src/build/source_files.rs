@@ -4,8 +4,8 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::recipe::Recipe;
 use crate::formats::c_source::{File, Makefiles};
+use crate::system::dkms::source::SourceTree;
 use crate::system::io::file::TEXT_LIMIT;
 use crate::system::io::root::Kind;
 
@@ -13,9 +13,9 @@ use crate::system::io::root::Kind;
 const MOST_BYTES: u64 = 32 << 20;
 const DEEPEST: usize = 16;
 
-pub fn read(recipe: &Recipe) -> Vec<File> {
-    let root = &recipe.root;
-    let Ok(top) = root.resolve(&recipe.dir) else { return Vec::new() };
+pub fn read(source: &SourceTree) -> Vec<File> {
+    let root = &source.root;
+    let Ok(top) = root.resolve(&source.dir) else { return Vec::new() };
     let (mut pending, mut paths) = (vec![(top.clone(), 0)], Vec::new());
     while let Some((dir, depth)) = pending.pop() {
         for (name, kind) in root.entries(&dir).unwrap_or_default() {

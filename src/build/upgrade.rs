@@ -1,21 +1,25 @@
 //! A machine as it is now, and as it will be with a new kernel and the packages that come with that.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
-use super::recipe::Recipe;
 use crate::knowledge::family::File;
-use crate::model::distinct;
-use crate::model::error::Result;
-use crate::model::package::Package;
+use crate::model::error::{Error, Result};
+use crate::model::package::{Package, PackageId};
 use crate::model::release::Release;
+use crate::model::{Map, Set, distinct};
+use crate::system::dkms::source::SourceTree;
+use crate::system::io::file::unreadable;
+use crate::system::io::root::Root;
 use crate::system::kernel::target::Target;
 use crate::system::kernel::target_options::{Found, TargetOptions, is_packaged};
 use crate::system::machine::Machine;
 use crate::system::machine::settings;
+use crate::system::machine::toolchain;
 use crate::system::packages::archives::{self, Unpacked};
+use crate::system::packages::dpkg;
 
 pub struct Upgrade {
     pub now: Arc<Machine>,
@@ -28,9 +32,17 @@ pub struct Upgrade {
     /// Whether the packages were read whole, for trial builds.
     pub builds: bool,
     /// The sources that the user named.
-    pub given: Vec<Recipe>,
+    pub given: Vec<(PackageId, SourceTree)>,
     pub kernels: Vec<Target>,
+    /// The version of each package that dpkg has.
+    installed: OnceLock<Map<String, String>>,
 }
+
+/// The first words of the names of the packages that hold the tools of a build.
+const TOOLS: [&str; 14] = [
+    "gcc", "g++", "cpp", "clang", "lld", "llvm", "binutils", "make", "pahole", "dwarves", "glibc", "libc6", "elfutils",
+    "rustc",
+];
 
 /// How a package came to be named.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,8 +74,18 @@ impl Upgrade {
         let is_whole = !transaction.is_empty();
         let may_bring_kernel = |package: &Package| archives::may_matter(package) && !archives::may_hold_source(package);
         let is_idle = is_whole && choice.kernels.is_empty() && !described.iter().any(may_bring_kernel);
-        let wanted =
-            paths.iter().zip(&described).filter(|((_, role), it)| *role != Role::Listed || archives::may_matter(it));
+        let installed: OnceLock<Map<String, String>> = OnceLock::new();
+        let tools = if builds { tools_among(&described) } else { Set::default() };
+        // A cache can hold older packages, which nothing will install.
+        let is_old = |it: &Package| {
+            let mut others = described.iter().filter(|other| other.name == it.name).map(|other| &other.version);
+            let has = installed.get_or_init(|| versions(&now)).get(&it.name);
+            has.is_some_and(|has| it.format.compare(has, &it.version).is_ge())
+                || others.any(|other| it.format.compare(other, &it.version).is_gt())
+        };
+        let is_wanted =
+            |it: &Package| archives::may_matter(it) || (tools.contains(&*it.name) && (is_whole || !is_old(it)));
+        let wanted = paths.iter().zip(&described).filter(|((_, role), it)| *role != Role::Listed || is_wanted(it));
         let unpack =
             |((path, _), package): (&(&PathBuf, Role), &Package)| match builds || archives::may_hold_source(package) {
                 true => Unpacked::for_building(path),
@@ -78,7 +100,7 @@ impl Upgrade {
             || kernels_in(&incoming, is_whole),
             || {
                 incoming.iter().for_each(|package| package.add_to(&mut root));
-                sources.iter().map(|path| Recipe::given(path, &now.root)).collect::<Result<Vec<_>>>()
+                sources.iter().map(|path| given(path)).collect::<Result<Vec<_>>>()
             },
         );
         let dirs: Vec<&Path> = dirs.iter().map(PathBuf::as_path).collect();
@@ -91,8 +113,9 @@ impl Upgrade {
         };
         // A cache also holds the kernels that were installed from it.
         let is_named = |release: &Release| incoming[..files.len()].iter().any(|package| package.mentions(release));
-        let newest = now.releases().pop();
-        let is_stale = |release: &Release| !is_whole && Some(release) <= newest.as_ref() && !is_named(release);
+        let present = now.releases();
+        let is_passed = |release: &Release| present.iter().any(|it| it == release || release.is_older_than(it));
+        let is_stale = |release: &Release| !is_whole && is_passed(release) && !is_named(release);
         let has_new = !releases.iter().all(is_stale);
         let mut found: Vec<Found> =
             releases.iter().filter(|it| !has_new || !is_stale(it)).cloned().map(of_packages).collect();
@@ -101,8 +124,13 @@ impl Upgrade {
                 |it: Found| if it.source.is_none() { Found { machine: Arc::clone(&after), ..it } } else { it };
             found.extend(TargetOptions { kernels: named, ..choice.clone() }.find(&now)?.into_iter().map(with_incoming));
         } else if found.is_empty() && !is_whole {
-            let release = newest.ok_or_else(|| now.no_kernel())?;
-            found.push(Found { machine: Arc::clone(&after), release, source: None });
+            let newest = present.last().ok_or_else(|| now.no_kernel())?;
+            // A machine most likely stays with its flavor, whose numbers need not be the highest.
+            let next =
+                present.iter().rfind(|it| now.live.release.as_ref().is_some_and(|running| running.is_older_than(it)));
+            let of_machine =
+                |release: &Release| Found { machine: Arc::clone(&after), release: release.clone(), source: None };
+            found.extend(distinct(next.into_iter().chain([newest])).into_iter().map(of_machine));
         }
 
         let database = Arc::new(settings::database(&now.root, &choice.record_dirs)?);
@@ -120,6 +148,7 @@ impl Upgrade {
             incoming,
             is_whole,
             builds,
+            installed,
         })
     }
 
@@ -131,11 +160,68 @@ impl Upgrade {
         Target::open(Arc::clone(&self.now), Some(release), None, target.database.clone(), Arc::default()).ok()
     }
 
-    /// Whether a package is expected that has this program, going by its name.
+    /// The machine once the packages are installed. A snapshot is another's.
+    pub fn machine_of<'a>(&'a self, target: &'a Target) -> &'a Machine {
+        if target.machine.saved.is_some() { &self.now } else { &target.machine }
+    }
+
+    /// Whether a package that holds one version of a source takes the place of another version.
+    pub fn replaces(&self, package: &Unpacked, new: &str, old: &str) -> bool {
+        let installed = self.installed.get_or_init(|| versions(&self.now)).get(&package.name);
+        let is_later = |new: &str, old: &str| package.format.compare(new, old).is_ge();
+        // With an epoch, a later package can hold an earlier source.
+        let has_later_epoch =
+            installed.is_some_and(|has| package.version.contains(':') && is_later(&package.version, has));
+        self.is_whole || has_later_epoch || is_later(new, old)
+    }
+
+    /// Whether a package is expected that has this program.
+    pub fn brings_program(&self, program: &str, target: &Target) -> bool {
+        toolchain::package_of(program, target.family.packaging()).is_some_and(|name| self.brings(name))
+    }
+
     pub fn brings(&self, package: &str) -> bool {
         let has_it = |name: &String| format!("-{name}-").contains(&format!("-{package}-"));
         // Debian's headers depend on their compiler through a package such as linux-compiler-gcc-12-x86.
         self.expected.iter().any(has_it)
+    }
+}
+
+fn versions(machine: &Machine) -> Map<String, String> {
+    dpkg::installed(&machine.root).into_iter().map(|package| (package.name, package.version)).collect()
+}
+
+/// The compilers, linkers and the like, and all that they depend on.
+fn tools_among(packages: &[Package]) -> Set<&str> {
+    let is_tool = |name: &&str| {
+        name.starts_with("linux-kbuild") || name.split('-').next().is_some_and(|word| TOOLS.contains(&word))
+    };
+    let by_name: Map<&str, &Package> = packages.iter().map(|package| (&*package.name, package)).collect();
+    let (mut pending, mut tools): (Vec<&str>, Set<&str>) =
+        (by_name.keys().copied().filter(is_tool).collect(), Set::default());
+    while let Some(name) = pending.pop() {
+        let package = by_name.get(name).filter(|_| tools.insert(name));
+        pending.extend(package.iter().flat_map(|package| &package.depends).map(String::as_str));
+    }
+    tools
+}
+
+/// The sources in a directory or a package that the user named.
+fn given(path: &Path) -> Result<Vec<(PackageId, SourceTree)>> {
+    let found = match archives::has_suffix(path) && !path.is_dir() {
+        true => Unpacked::for_building(path)?.sources(),
+        false => {
+            let dir = path.canonicalize().map_err(|error| unreadable(path, &error))?;
+            let dir = if dir.ends_with("dkms.conf") { dir.parent().unwrap_or(&dir) } else { &dir };
+            Vec::from_iter(SourceTree::on_disk(Root::on_disk(Path::new("/"))?, dir.display().to_string()).named())
+        }
+    };
+    match found.is_empty() {
+        true => Err(Error::at(
+            path,
+            "has no dkms.conf with a plain PACKAGE_NAME; give a source directory or a -dkms package",
+        )),
+        false => Ok(found),
     }
 }
 

@@ -125,7 +125,7 @@ fn build(
         Ok(built) => built,
         Err(error) => {
             settings.caveats.iter().map(caveat).for_each(|note| output::progress(&format!("note: {note}")));
-            return Ok(explain::failed_build(&builder.take_output(), target).with_errors(vec![error]));
+            return Ok(explain::failed_build(&builder.take_log(), target).with_errors(vec![error]));
         }
     };
     let inputs = check::read_inputs(&built.into_iter().map(OsString::from).collect::<Vec<_>>());

@@ -20,8 +20,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::build::sandbox::confine;
 use crate::model::error::Result;
 use crate::model::report::Status;
+use crate::system::io::supervisor;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -90,7 +92,11 @@ impl Command {
 /// Runs the `modcheck` program with this process's arguments.
 pub fn run_command_line() -> ExitCode {
     output::report_shrinking_files();
-    let (words, implied_for) = with_command_first(std::env::args_os().collect());
+    let words: Vec<OsString> = std::env::args_os().collect();
+    if let Some(status) = run_helper(&words) {
+        return status;
+    }
+    let (words, implied_for) = with_command_first(words);
     let status = Arguments::parse_from(words).command.run().unwrap_or_else(|error| {
         output::error(&error.to_string());
         Status::CouldNotRun
@@ -99,6 +105,16 @@ pub fn run_command_line() -> ExitCode {
         output::error(&format!("did you mean `modcheck {meant}`?"));
     }
     ExitCode::from(status.code())
+}
+
+/// modcheck starts itself to supervise a build, and to confine one.
+fn run_helper(words: &[OsString]) -> Option<ExitCode> {
+    let ran = match words.get(1)?.to_str()? {
+        supervisor::OPTION => supervisor::run(&words[2..]),
+        confine::OPTION => confine::run(&words[2..]),
+        _ => return None,
+    };
+    Some(ran.inspect_err(|error| eprintln!("{error}")).map_or(confine::FAILED.into(), |()| ExitCode::SUCCESS))
 }
 
 /// Options may come before the command, and `check` may be left out. If it is, the first input is returned too.

@@ -8,13 +8,13 @@ use crate::diagnose::load::context::Options;
 use crate::diagnose::log::facts::{Machine, has_module};
 use crate::formats::kmod::module_stem;
 use crate::knowledge::Database;
+use crate::log::messages::{Fact, Log, Message, Subject};
 use crate::model::finding::{Code, Finding};
-use crate::model::log::{Fact, Log, Message, Subject};
 use crate::model::prose::list;
 use crate::model::report::{ModuleResult, Report, Verdict};
 use crate::system::inputs::Input;
 use crate::system::kernel::target::Target;
-use crate::{diagnose, system, wording};
+use crate::{diagnose, wording};
 
 /// One result for each module that the log shows failing.
 pub fn results(log: &Log, database: &Database, machine: Machine<'_>) -> Vec<ModuleResult> {
@@ -33,11 +33,10 @@ pub fn results(log: &Log, database: &Database, machine: Machine<'_>) -> Vec<Modu
 }
 
 /// The causes in the output of a build that has just failed.
-pub fn failed_build(output: &[u8], target: &Target) -> Report {
-    let log = system::io::log::of_text(output).unwrap_or_default();
+pub fn failed_build(log: &Log, target: &Target) -> Report {
     let machine = Machine { targets: std::slice::from_ref(target), is_chosen: true };
     let on_target = |result: ModuleResult| ModuleResult { kernel: Some(target.name.clone()), ..result };
-    let results = results(&log, &target.database, machine).into_iter().map(on_target).collect();
+    let results = results(log, &target.database, machine).into_iter().map(on_target).collect();
     Report { targets: vec![target.summary()], results, ..Report::default() }
 }
 

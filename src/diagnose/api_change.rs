@@ -1,5 +1,6 @@
 //! How the kernel's API changed, as far as a compiler's complaint, the installed headers and the table show it.
 
+use crate::failures::kernel_api::{Changed, Sighting};
 use crate::knowledge::api_changes;
 use crate::model::api_change::{ApiChange, ChangeKind, When};
 use crate::model::complaint::{Complaint, struct_tags, words};
@@ -10,31 +11,6 @@ use crate::system::kernel::header_search::{InstalledHeaders, KernelHeaders};
 
 /// The first release that ignores `EXTRA_CFLAGS`.
 pub const NO_EXTRA_CFLAGS: &str = "6.15";
-
-#[derive(Clone)]
-pub struct Changed {
-    /// An identifier, `struct.member` or a header's path.
-    pub name: Name,
-    pub kind: ChangeKind,
-    /// The table's dates for it, oldest first.
-    pub when: Vec<When>,
-    /// The failing kernel's number is below those dates.
-    pub is_early: bool,
-    pub replacement: Option<Name>,
-    /// What an older kernel's headers have, where they differ.
-    pub before: Option<Sighting>,
-    /// What the failing kernel's headers have.
-    pub now: Option<Sighting>,
-}
-
-/// What one kernel's headers have of a name.
-#[derive(Clone)]
-pub struct Sighting {
-    pub kernel: String,
-    /// None if they lack it.
-    pub header: Option<String>,
-    pub declaration: Option<String>,
-}
 
 /// `headers` are the failing kernel's and then older kernels', or none.
 pub fn find(complaint: &Complaint, kernel: Option<&str>, headers: &[InstalledHeaders]) -> Option<Changed> {

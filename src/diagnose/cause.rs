@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use super::api_change::Changed;
-use super::evidence::{Evidence, Headers, Lapse};
-use super::package::cause::Package;
-use super::source::cause::Risk;
-use super::upgrade::cause::Upgrade;
+use super::evidence::{Evidence, Headers};
+use crate::build::trial::Limit;
+use crate::failures::{BuildFailure, Recipe};
 use crate::knowledge::project::Project;
 use crate::knowledge::provider::{Feature, Provider, ProviderRelease};
+use crate::log::messages::TraceKind;
 use crate::model::Name;
 use crate::model::arch::Arch;
 use crate::model::errno::Errno;
+use crate::model::error::Error;
 use crate::model::finding::{Code, Reason, Severity, Symbol};
 use crate::model::kmod::Install;
-use crate::model::log::{BuildFault, DkmsPackage, TraceKind};
 use crate::model::module::Fault;
+use crate::model::package::PackageId;
 use crate::model::report::Verdict;
 use crate::model::signature::Algorithm;
 use crate::system::kernel::depmod_index::IndexFault;
@@ -73,6 +73,7 @@ macro_rules! causes {
         #[derive(Clone)]
         pub enum Cause {
             $($(#[$doc])* $family($family),)*
+            Build(BuildFailure),
         }
 
         $(impl From<$family> for Cause {
@@ -102,13 +103,19 @@ causes! {
     /// What the check needs and lacks.
     Unknown,
     Assumption,
-    Build,
-    Package,
-    Risk,
-    Upgrade,
+    /// Nothing is known against its build, but there is no module to check.
+    Unproven,
+    /// A new kernel will lack it, with no build at fault.
+    Lost,
     /// Something else holds the module or its device.
     Busy,
     Runtime,
+}
+
+impl<T: Into<BuildFailure>> From<T> for Cause {
+    fn from(failure: T) -> Cause {
+        Cause::Build(failure.into())
+    }
 }
 
 #[derive(Clone)]
@@ -254,7 +261,7 @@ pub enum Installation {
     DamagedHeaders,
     DkmsAborted,
     DkmsHook,
-    DkmsKeptOld(Option<DkmsPackage>),
+    DkmsKeptOld(Option<PackageId>),
 }
 
 #[derive(Clone)]
@@ -276,39 +283,50 @@ pub enum Unknown {
 pub enum Assumption {
     BuiltIn,
     Beside(Vec<Name>),
-    Tie { name: Name, paths: [String; 2] },
+    Tie {
+        name: Name,
+        paths: [String; 2],
+    },
     Shadowed(String),
     SkippedByDepmod(String),
     DepmodRuns,
     InstallLoads(Install),
     OnlyAName(Name),
+    /// A trial does not run the package's `PRE_INSTALL`.
+    InstallHookPasses,
 }
 
 #[derive(Clone)]
-pub enum Build {
-    Fault(BuildFault),
-    Unexplained {
-        holds_make_log: bool,
+pub enum Unproven {
+    NotBuilt,
+    /// It needs this package, which has not been built.
+    Awaits(Name),
+    /// Its `dkms.conf`, or one of the machine's files for it.
+    Unreadable(Error),
+    /// A trial needs this program, which is in this package.
+    NoBuilder(&'static str, &'static str),
+    NotTried(Error),
+    Stopped(Limit),
+    /// The trial failed for a reason that the real build need not meet.
+    Inconclusive,
+    /// The kernel requires signatures, and nothing shows that the real build will get one.
+    Signing,
+}
+
+#[derive(Clone)]
+pub enum Lost {
+    NotRebuilt,
+    /// weak-modules will find symbols that differ.
+    NotCarriedOver,
+    /// It would fit, but the kernel is installed and weak-modules has made no link.
+    NotLinked,
+    /// The package that the new kernel needs in place of the present one's.
+    PackagePerKernel(String),
+    /// The build for the new kernel leaves this module out.
+    NoLongerBuilt,
+    InTree {
+        is_built: bool,
     },
-    /// No change to the kernel accounts for it.
-    HeaderNotFound {
-        header: Name,
-        is_in_kernel_dir: bool,
-        ignores_extra_cflags: bool,
-    },
-    HeadersClash(Arc<Provider>),
-    /// With the compiler's "did you mean".
-    ChangedApi(Box<Changed>, Option<Name>),
-    NameTaken {
-        name: Name,
-        header: String,
-    },
-    NoSymvers(Vec<String>),
-    Undefined(Option<Arc<Provider>>),
-    /// For one of the causes that have a code of their own.
-    Modpost(Reason),
-    /// The kernel that lacks its headers is older than this one, which runs.
-    OldKernel(Name),
 }
 
 #[derive(Clone)]
@@ -374,6 +392,18 @@ impl Problem {
         if self.severity() == Severity::Error { Problem { effect, ..self } } else { self }
     }
 
+    pub fn build_failure(&self) -> Option<&BuildFailure> {
+        if let Cause::Build(failure) = &self.cause { Some(failure) } else { None }
+    }
+
+    pub fn is(&self, failure: impl Into<BuildFailure>) -> bool {
+        self.build_failure() == Some(&failure.into())
+    }
+
+    pub fn is_logged(&self) -> bool {
+        self.evidence.iter().any(|evidence| matches!(evidence, Evidence::Logged(_)))
+    }
+
     pub fn severity(&self) -> Severity {
         match self.effect {
             Effect::Refuses | Effect::Breaks | Effect::Fails => Severity::Error,
@@ -385,17 +415,15 @@ impl Problem {
     /// Why a module was not built.
     pub fn reason(&self) -> Option<Reason> {
         let of_evidence = |evidence: &Evidence| match evidence {
-            Evidence::Lapse(Lapse::NoHeaders) => Some(Reason::Headers),
-            Evidence::Lapse(_) => Some(Reason::DkmsState),
+            Evidence::NotBuilt(failure) => Some(failure.reason()),
             Evidence::Modpost(reason) => Some(*reason),
             _ => None,
         };
         match &self.cause {
-            Cause::Build(Build::Undefined(_)) => (self.effect != Effect::Warns).then_some(Reason::Recipe),
+            Cause::Build(BuildFailure::Recipe(Recipe::Undefined(_))) => {
+                (self.effect != Effect::Warns).then_some(Reason::Recipe)
+            }
             Cause::Build(cause) => Some(cause.reason()),
-            Cause::Package(cause) => Some(cause.reason()),
-            Cause::Risk(cause) => Some(cause.reason()),
-            Cause::Upgrade(cause) => cause.reason(),
             Cause::Runtime(Runtime::Unrecognized) => Some(Reason::Unrecognized),
             _ => self.evidence.iter().find_map(of_evidence),
         }
@@ -445,12 +473,14 @@ impl Problem {
                 Installation::DamagedHeaders => Code::DevelMissing,
                 _ => Code::ModuleMissing,
             },
-            Cause::Package(cause) => cause.code(),
-            Cause::Upgrade(cause) => cause.code(),
+            Cause::Unproven(_) => Code::EvidenceMissing,
+            Cause::Lost(_) => Code::ModuleMissing,
             Cause::Assumption(_) => Code::Assumed,
-            Cause::Build(Build::Undefined(_)) if self.effect != Effect::Warns => Code::MissingSymbol,
-            Cause::Build(Build::Undefined(_)) => Code::NoSymbolVersion,
-            Cause::Build(_) | Cause::Risk(_) => Code::BuildFailed,
+            Cause::Build(BuildFailure::Recipe(Recipe::Undefined(_))) if self.effect != Effect::Warns => {
+                Code::MissingSymbol
+            }
+            Cause::Build(BuildFailure::Recipe(Recipe::Undefined(_))) => Code::NoSymbolVersion,
+            Cause::Build(failure) => failure.code(),
             Cause::Busy(_) => Code::InUse,
             Cause::Runtime(cause) => match cause {
                 Runtime::Unrecognized => Code::UnrecognizedError,
@@ -462,32 +492,6 @@ impl Problem {
                 Runtime::SymbolGet => Code::GplOnly,
                 _ => Code::RuntimeFault,
             },
-        }
-    }
-}
-
-impl Build {
-    fn reason(&self) -> Reason {
-        use BuildFault::*;
-        match self {
-            Build::Modpost(reason) => *reason,
-            Build::ChangedApi(..) | Build::NameTaken { .. } => Reason::KernelApi,
-            Build::Fault(UnsupportedKernel { .. } | Excluded { .. } | NoOfedModules | OtherDistribution) => {
-                Reason::UnsupportedKernel
-            }
-            Build::Fault(OtherKernel(_) | OtherVersion(_) | Subdirs | Patch(_) | NotProduced | NoLicense)
-            | Build::Fault(BadSymbolTable | NoRule(_) | Cflags | BadConf | BadCommand(_) | NoMakefile)
-            | Build::HeaderNotFound { is_in_kernel_dir: false, .. }
-            | Build::NoSymvers(_)
-            | Build::Undefined(_) => Reason::Recipe,
-            Build::Fault(NoTool(_) | NoPackages(_) | NoSpace | NoMemory | NoAccess | NoLibelf | NoLibrary { .. })
-            | Build::Fault(UnknownOption { .. } | OtherCompiler(_) | Objtool | Btf | OldLibc) => Reason::Toolchain,
-            Build::Fault(NoKernelHeaders | SkippedKernel | IncompleteHeaders | HeadersNotOffered { .. })
-            | Build::HeadersClash(_) => Reason::Headers,
-            Build::Fault(NoSource | NoSourceDir(_) | AlreadyAdded | Needs(_)) | Build::OldKernel(_) => {
-                Reason::DkmsState
-            }
-            Build::Fault(_) | Build::Unexplained { .. } | Build::HeaderNotFound { .. } => Reason::Unrecognized,
         }
     }
 }

@@ -7,7 +7,7 @@ use super::load::analysis::Analysis;
 use crate::knowledge::project::Project;
 use crate::model::Name;
 use crate::model::finding::Severity;
-use crate::model::log::DkmsPackage;
+use crate::model::package::PackageId;
 use crate::model::report::Verdict;
 use crate::system::kernel::module_file::ModuleFile;
 use crate::system::kernel::target::Target;
@@ -24,7 +24,7 @@ pub struct Diagnosis<'t> {
     pub analysis: Option<Arc<Analysis>>,
     pub logged: Option<Logged>,
     /// The DKMS or akmods package that it belongs to, where that is known from the machine.
-    pub package: Option<DkmsPackage>,
+    pub package: Option<PackageId>,
     pub is_by_akmods: bool,
     pub problems: Vec<Problem>,
     pub kernel_log: Vec<String>,
@@ -35,7 +35,7 @@ pub struct Diagnosis<'t> {
 #[derive(Default)]
 pub struct Logged {
     pub shows_refusal: bool,
-    pub package: Option<DkmsPackage>,
+    pub package: Option<PackageId>,
     /// The build that a fix is to repeat.
     pub project: Option<Arc<Project>>,
     pub version: Option<String>,
@@ -65,14 +65,14 @@ impl<'t> Diagnosis<'t> {
         Diagnosis { analysis: self.analysis.filter(|_| !self.problems.is_empty()), ..self }
     }
 
-    pub fn package(&self) -> Option<&DkmsPackage> {
+    pub fn package(&self) -> Option<&PackageId> {
         self.package.as_ref().or(self.logged.as_ref().and_then(|logged| logged.package.as_ref()))
     }
 
     /// Whether something is known to keep its package from building.
-    pub fn has_obstacle(&self) -> bool {
-        let is_obstacle = |it: &Problem| it.reason().is_some() && !matches!(it.cause, Cause::Installation(_));
-        self.problems.iter().any(|problem| problem.severity() == Severity::Error && is_obstacle(problem))
+    pub fn has_blocker(&self) -> bool {
+        let is_blocker = |it: &Problem| it.reason().is_some() && !matches!(it.cause, Cause::Installation(_));
+        self.problems.iter().any(|problem| problem.severity() == Severity::Error && is_blocker(problem))
     }
 
     pub fn name(&self) -> &str {

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use crate::failures::BuildFailure;
 use crate::knowledge::provider::{Provider, ProviderRelease};
 use crate::knowledge::support::KernelSupport;
 use crate::loader::Refusal;
+use crate::log::messages::{Seen, TraceKind};
 use crate::model::error::Error;
-use crate::model::log::{Seen, TraceKind};
 use crate::model::types::Difference;
 use crate::model::{Name, finding};
 use crate::system::machine::usage::Reason;
@@ -37,7 +38,8 @@ pub enum Evidence {
     LoadedCopy { name: Name, loaded: Option<String>, on_disk: String },
     InUse(Reason),
     InTreeTakesOver,
-    Lapse(Lapse),
+    // Why DKMS or akmods has not installed a package that nothing keeps from building.
+    NotBuilt(BuildFailure),
     // A file of the package, and a line.
     Source(String, usize),
     // What the releases of the package state of the kernel.
@@ -71,15 +73,6 @@ pub enum Evidence {
     // The provider's release and the kernel of some traces, and how many there are.
     Builds(Arc<Provider>, Vec<([Option<String>; 2], u64)>),
     Stack { record: Arc<Provider>, has_out_of_tree: bool, in_tree: Vec<Name> },
-}
-
-/// Why DKMS has not installed a package that nothing keeps from building.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Lapse {
-    NoHeaders,
-    NoAutoinstall,
-    NotInstalled,
-    NotBuilt,
 }
 
 /// Whose headers.

@@ -1,13 +1,12 @@
 //! From facts to typed causes. Nothing here opens a file or writes a sentence.
 
+pub mod alternatives;
 pub mod api_change;
+pub mod build;
 pub mod cause;
 pub mod diagnosis;
 pub mod evidence;
 pub mod in_use;
 pub mod load;
 pub mod log;
-pub mod package;
 pub mod policy;
-pub mod source;
-pub mod upgrade;

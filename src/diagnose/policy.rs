@@ -1,8 +1,13 @@
-//! Which causes count: the one rule for `scan` and for the gate.
+//! Which causes count: the one rule for `scan`, `preflight`, its hook and the gate.
 
-use super::cause::{BadSignature, Blocked, Cause, Dependency, Problem};
+use super::build::outlook::{Outlook, SkipReason, State};
+use super::cause::{BadSignature, Blocked, Cause, Dependency, Effect, Problem};
 use super::diagnosis::Diagnosis;
+use crate::build::package::ModulePackage;
+use crate::model::Name;
 use crate::model::finding::{Code, Severity};
+use crate::model::report::{ModuleResult, Report, Status};
+use crate::system::kernel::target::Target;
 use crate::system::machine::settings::Acceptance;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,6 +25,11 @@ pub enum Excuse {
     Entry(usize),
     UnusedDummy,
     Disabled,
+    Excluded,
+    /// The same, for a kernel that is yet to be booted.
+    ExcludedAndUnneeded,
+    OlderKernel,
+    OnRequest,
 }
 
 pub struct Decision {
@@ -38,6 +48,9 @@ pub struct Policy<'a> {
 impl Policy<'_> {
     /// A module is accepted if each of its gravest causes is excused.
     pub fn decide(&self, diagnosis: &Diagnosis<'_>) -> Decision {
+        if diagnosis.problems.iter().any(|problem| problem.effect == Effect::Skipped) {
+            return Decision { action: Action::Allow, excuses: vec![Excuse::ExcludedAndUnneeded] };
+        }
         let problems = || diagnosis.problems.iter().filter(|problem| problem.severity() != Severity::Note);
         let gravest = problems().map(Problem::severity).min();
         let excuses = problems().filter(|problem| Some(problem.severity()) == gravest);
@@ -86,5 +99,49 @@ impl Policy<'_> {
             Cause::Blocked(_) => self.is_in_use.map(|_| Excuse::Disabled),
             _ => None,
         }
+    }
+}
+
+/// Why a package that a kernel has no modules of does not count.
+pub fn of_missing(
+    package: &ModulePackage,
+    outlook: &Outlook,
+    target: &Target,
+    is_in_use: &dyn Fn(&str) -> bool,
+) -> Option<Excuse> {
+    let is_needed = |name: &Name| is_in_use(name) && !target.inventory.has(name);
+    match outlook.state {
+        State::Skipped(SkipReason::Excluded) if !package.modules.iter().any(is_needed) => Some(Excuse::Excluded),
+        _ if target.is_older_than(target.machine.live.release.as_ref()) => Some(Excuse::OlderKernel),
+        State::Skipped(SkipReason::NoAutoinstall) if !package.modules.iter().any(|name| is_in_use(name)) => {
+            Some(Excuse::OnRequest)
+        }
+        _ => None,
+    }
+}
+
+/// What a report means for a transaction: the first of these that applies, with the results that it is about.
+pub enum Outcome<'r> {
+    /// It comes first, because what could not be read may be the very package that fixes a failure.
+    Incomplete,
+    /// Only this stops a transaction.
+    FailsInUse(Vec<&'r ModuleResult>),
+    Fails(Vec<&'r ModuleResult>),
+    Unknown(Vec<&'r ModuleResult>),
+    Passes,
+}
+
+impl Outcome<'_> {
+    pub fn of(report: &Report) -> Outcome<'_> {
+        let with = |status: Status, needs_use: bool| {
+            let counts = |it: &&ModuleResult| it.status(false) == status && (!needs_use || it.in_use == Some(true));
+            Some(report.results.iter().filter(counts).collect::<Vec<_>>()).filter(|results| !results.is_empty())
+        };
+        (!report.errors.is_empty())
+            .then_some(Outcome::Incomplete)
+            .or_else(|| with(Status::Failed, true).map(Outcome::FailsInUse))
+            .or_else(|| with(Status::Failed, false).map(Outcome::Fails))
+            .or_else(|| with(Status::Unknown, false).map(Outcome::Unknown))
+            .unwrap_or(Outcome::Passes)
     }
 }

@@ -1,48 +1,69 @@
-//! The assignments of a shell script, such as `dkms.conf`, read without running it.
+//! The variables that a bash script sets, read without running it.
 //!
-//! Quotes, comments and `$NAME` are understood. Whatever else goes into a value stays as it is written, and makes the
-//! value inexact.
+//! Assignments, `unset` and `$NAME` are evaluated. Whatever else could bear on a variable makes it unknown.
 
-use std::iter::Peekable;
-use std::str::Chars;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::ControlFlow;
 
-/// A value stops growing here, since each line of `A=$A$A` doubles it.
-const LONGEST_VALUE: usize = 64 << 10;
+use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
-#[derive(Clone, Debug, Default)]
-pub struct Script {
-    pub assignments: Vec<Assignment>,
-    /// Whether it reads another script, which may set anything.
-    pub includes_another: bool,
-    /// The position of each variable's last assignment.
-    latest: crate::model::Map<String, usize>,
+use crate::model::{Map, Set};
+
+/// A value is unknown from this length, since each line of `A=$A$A` doubles it.
+const LONGEST_VALUE: usize = 16 << 10;
+/// The name in the assignment that stands for a command which may set any variable.
+pub const ANY: &str = "*";
+const SET_ANY: [&str; 8] = [".", "source", "eval", "read", "mapfile", "readarray", "let", "getopts"];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Value<T> {
+    Known(T),
+    /// Or empty.
+    Unset,
+    #[default]
+    Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Assignment {
     pub name: String,
-    /// As it is written, and "0" if there is none.
-    pub index: String,
-    /// `+=`.
-    pub appends: bool,
-    pub value: String,
-    /// Whether all of the value is known.
-    pub is_exact: bool,
-    /// Whether a run may skip it: it is in an `if`, a loop or a function, or follows `&&`.
+    pub index: Index,
+    /// As it would stand between double quotes, with what is known filled in.
+    pub text: String,
+    /// If all of it is known.
+    pub value: Option<String>,
+    /// Whether a run may skip it: it is in an `if` or a loop, or follows `&&`.
     pub is_conditional: bool,
 }
 
-#[derive(Default)]
-struct Word {
-    text: String,
-    is_inexact: bool,
-    /// How much of the text came before any quote or expansion. Only there is `=` an assignment's.
-    bare: Option<usize>,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Index {
+    At(usize),
+    Computed,
+    /// The variable is unset, as it is before a whole array is assigned.
+    All,
 }
 
-struct Reader<'a> {
-    rest: Peekable<Chars<'a>>,
-    script: Script,
+#[derive(Clone, Default)]
+pub struct Script {
+    pub assignments: Vec<Assignment>,
+    variables: Map<String, Variable>,
+}
+
+/// Each number is the position of an assignment.
+#[derive(Clone, Default)]
+struct Variable {
+    elements: BTreeMap<usize, usize>,
+    unset: Option<usize>,
+    /// The last that may have changed any element.
+    in_doubt: Option<usize>,
+}
+
+impl<T> Value<T> {
+    pub fn known(&self) -> Option<&T> {
+        if let Value::Known(value) = self { Some(value) } else { None }
+    }
 }
 
 impl Script {
@@ -50,160 +71,313 @@ impl Script {
         Script::default().followed_by(text)
     }
 
-    /// Reads a further file, which sees the variables of this one.
-    pub fn followed_by(self, text: &str) -> Script {
-        let mut reader = Reader { rest: text.chars().peekable(), script: self };
-        reader.commands();
+    /// Reads a further file, which sees the variables of this one. As under dkms, it cannot unset them.
+    pub fn followed_by(mut self, text: &str) -> Script {
+        let (text, start) = (text.replace("\r\n", "\n").replace('\r', "\n"), self.assignments.len());
+        let Some(tree) = parse(&text) else {
+            self.add(Assignment::unknown(ANY));
+            return self;
+        };
+        let mut reader = Reader { text: &text, script: self, start, functions: Set::default(), may_have_ended: false };
+        children(tree.root_node()).into_iter().for_each(|statement| reader.statement(statement));
+        if tree.root_node().is_error() {
+            reader.script.add(Assignment::unknown(ANY));
+        }
         reader.script
     }
 
+    /// Every assignment to a variable, in order.
     pub fn of<'a>(&'a self, name: &'a str) -> impl DoubleEndedIterator<Item = &'a Assignment> {
-        self.assignments.iter().filter(move |assignment| assignment.name == name)
+        self.assignments.iter().filter(move |it| it.name == name && it.index != Index::All)
     }
 
-    /// A variable's last value, as if every line ran. Nothing if that is not exact.
-    pub fn value(&self, name: &str) -> Option<&str> {
-        let last = &self.assignments[*self.latest.get(name)?];
-        (last.is_exact && !last.appends).then_some(&last.value)
+    pub fn value(&self, name: &str) -> Value<String> {
+        match self.element(name, 0) {
+            Some("") => Value::Unset,
+            value => value.map_or(Value::Unknown, |value| Value::Known(value.to_owned())),
+        }
+    }
+
+    /// The elements of an array, if all are known.
+    pub fn values(&self, name: &str) -> Option<Vec<&str>> {
+        let indexes = self.variables.get(name).into_iter().flat_map(|variable| variable.elements.keys());
+        self.element(name, usize::MAX)?;
+        indexes.map(|index| self.element(name, *index)).collect()
+    }
+
+    fn element(&self, name: &str, index: usize) -> Option<&str> {
+        let variable = self.variables.get(name);
+        let doubt = [variable, self.variables.get(ANY)].into_iter().filter_map(|it| it?.in_doubt).max();
+        match variable.and_then(|variable| variable.elements.get(&index)) {
+            Some(&at) => self.assignments[at]
+                .value
+                .as_deref()
+                .filter(|_| Some(at) > doubt && !self.assignments[at].is_conditional),
+            None => (variable.and_then(|variable| variable.unset) >= doubt).then_some(""),
+        }
     }
 
     fn add(&mut self, assignment: Assignment) {
-        if assignment.index == "0" {
-            self.latest.insert(assignment.name.clone(), self.assignments.len());
+        let (variable, at) = (self.variables.entry(assignment.name.clone()).or_default(), self.assignments.len());
+        match assignment.index {
+            Index::At(index) => _ = variable.elements.insert(index, at),
+            Index::All if !assignment.is_conditional => *variable = Variable { unset: Some(at), ..Variable::default() },
+            Index::All | Index::Computed => variable.in_doubt = Some(at),
         }
         self.assignments.push(assignment);
     }
 }
 
-impl std::fmt::Display for Assignment {
-    /// A line that reads back as the same assignment.
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let condition = if self.is_conditional { ": && " } else { "" };
-        let operator = if self.appends { "+=" } else { "=" };
-        let escaped = self.value.replace('\\', r"\\").replace('"', "\\\"");
-        let escaped = if self.is_exact { escaped.replace('$', r"\$").replace('`', r"\`") } else { self.value.clone() };
-        write!(out, "{condition}{}[{}]{operator}\"{escaped}\"", self.name, self.index)
+impl Assignment {
+    fn new(name: &str, index: Index, word: Word, is_conditional: bool) -> Assignment {
+        Assignment { name: name.to_owned(), index, text: word.text, value: word.value, is_conditional }
+    }
+
+    /// Of a value that cannot be told to any element.
+    fn unknown(name: &str) -> Assignment {
+        Assignment::new(name, Index::All, Word::literal(""), true)
     }
 }
 
-fn is_name(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_'
+impl fmt::Display for Assignment {
+    /// A line that reads back as the same assignment.
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Assignment { name, text, .. }, condition) = (self, if self.is_conditional { ": && " } else { "" });
+        match self.index {
+            _ if name == ANY => write!(out, ". another"),
+            Index::At(index) => write!(out, "{condition}{name}[{index}]=\"{text}\""),
+            Index::Computed => write!(out, "{condition}{name}[$?]=\"{text}\""),
+            Index::All => write!(out, "{condition}unset {name}"),
+        }
+    }
 }
 
-impl Reader<'_> {
-    fn commands(&mut self) {
-        let (mut depth, mut follows_test, mut is_first, mut has_word) = (0usize, false, true, false);
-        while let Some(&next) = self.rest.peek() {
-            match next {
-                '#' => while self.rest.next_if(|c| *c != '\n').is_some() {},
-                '\n' | ';' | '&' | '|' | '(' | ')' => {
-                    self.rest.next();
-                    // A line may end in `&&`.
-                    follows_test = matches!(next, '&' | '|') || (follows_test && !has_word && next == '\n');
-                    (is_first, has_word) = (true, false);
-                }
-                _ if next.is_whitespace() => _ = self.rest.next(),
-                _ => {
-                    let word = self.word();
-                    has_word = true;
-                    match word.text.as_str() {
-                        _ if !is_first => {}
-                        "if" | "case" | "for" | "while" | "until" | "{" => depth += 1,
-                        "fi" | "esac" | "done" | "}" => depth = depth.saturating_sub(1),
-                        "" | "then" | "else" | "elif" | "do" | "export" | "declare" | "readonly" | "local" => {}
-                        "." | "source" => (self.script.includes_another, is_first) = (true, false),
-                        _ => is_first = self.assign(word, depth > 0 || follows_test),
+/// Nothing if the parser, in recovering from errors, does far more work than the text is long.
+fn parse(text: &str) -> Option<Tree> {
+    let (mut parser, mut steps) = (Parser::new(), 0..100 + text.len() / 20);
+    parser.set_language(&tree_sitter_bash::LANGUAGE.into()).expect("the tests load the same grammar");
+    let mut goes_on = |_: &ParseState| steps.next().map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()));
+    let options = ParseOptions::new().progress_callback(&mut goes_on);
+    parser.parse_with_options(&mut |at, _| text.as_bytes().get(at..).unwrap_or_default(), None, Some(options))
+}
+
+fn children(node: Node<'_>) -> Vec<Node<'_>> {
+    node.named_children(&mut node.walk()).filter(|child| child.kind() != "comment").collect()
+}
+
+/// The two forms of [`Assignment`]'s value.
+struct Word {
+    text: String,
+    value: Option<String>,
+}
+
+impl Word {
+    fn literal(value: &str) -> Word {
+        let text = ['\\', '"', '$', '`'].iter().fold(value.to_owned(), |text, c| text.replace(*c, &format!("\\{c}")));
+        Word { text, value: Some(value.to_owned()) }
+    }
+
+    fn unknown(text: &str) -> Word {
+        Word { text: text.to_owned(), value: None }
+    }
+
+    fn then(mut self, next: Word) -> Word {
+        if self.text.len() + next.text.len() > LONGEST_VALUE {
+            return Word::unknown("$?");
+        }
+        self.text += &next.text;
+        self.value = self.value.zip(next.value).map(|(start, end)| start + &end);
+        self
+    }
+
+    /// Between double quotes, a backslash takes the meaning from only a few characters.
+    fn unescaped(text: &str, is_quoted: bool) -> Word {
+        let (mut value, mut rest) = (String::new(), text.chars());
+        while let Some(c) = rest.next() {
+            match (c, (c == '\\').then(|| rest.next()).flatten()) {
+                (_, Some('\n')) => {}
+                (_, Some(next)) if is_quoted && !"\"\\$`".contains(next) => value.extend([c, next]),
+                (c, next) => value.push(next.unwrap_or(c)),
+            }
+        }
+        Word::literal(&value)
+    }
+}
+
+struct Reader<'t> {
+    text: &'t str,
+    script: Script,
+    /// How many assignments the earlier files made.
+    start: usize,
+    functions: Set<&'t str>,
+    /// After a `return`, or a line that cannot be parsed.
+    may_have_ended: bool,
+}
+
+impl<'t> Reader<'t> {
+    fn text_of(&self, node: Node<'_>) -> &'t str {
+        self.text.get(node.byte_range()).unwrap_or_default()
+    }
+
+    fn statement(&mut self, statement: Node<'_>) {
+        let is_in_background = self.text[statement.end_byte()..].trim_start_matches(' ').starts_with('&');
+        self.may_have_ended |= statement.has_error();
+        let mut pending = vec![(statement, self.may_have_ended || is_in_background)];
+        while let Some((node, is_conditional)) = pending.pop() {
+            let (inner, are_conditional) = self.visit(node, is_conditional);
+            pending.extend(inner.into_iter().rev().map(|node| (node, are_conditional)));
+        }
+        if statement.has_error() {
+            self.script.add(Assignment::unknown(ANY));
+        }
+    }
+
+    /// Gives the nodes below that can set a variable too, and whether a run may skip those.
+    fn visit<'n>(&mut self, node: Node<'n>, is_conditional: bool) -> (Vec<Node<'n>>, bool) {
+        let (mut inner, text) = (children(node), self.text_of(node));
+        let field = |name: &str| node.child_by_field_name(name).map(|child| self.text_of(child)).unwrap_or_default();
+        let is_arithmetic = text.starts_with("((")
+            || ["arithmetic_expansion", "c_style_for_statement", "subscript"].contains(&node.kind());
+        match node.kind() {
+            "variable_assignment" => self.assign(node, is_conditional),
+            "variable_assignments" => return (inner, is_conditional),
+            "declaration_command" | "unset_command" => {
+                let (options, names): (Vec<_>, Vec<_>) =
+                    inner.into_iter().partition(|it| self.text_of(*it).starts_with('-'));
+                // Other options change what an assignment means.
+                let is_plain = options.iter().all(|it| self.text_of(*it).chars().all(|c| "-agrvx".contains(c)));
+                let is_conditional = is_conditional || !is_plain || text.starts_with("local");
+                for name in &names {
+                    match (node.kind(), name.kind()) {
+                        ("unset_command", "variable_name") => self.unset(self.text_of(*name), is_conditional),
+                        (_, "variable_name" | "variable_assignment") => {}
+                        _ => self.script.add(Assignment::unknown(ANY)),
                     }
                 }
+                return (names, is_conditional);
             }
-        }
-    }
-
-    /// False if the word is no assignment.
-    fn assign(&mut self, word: Word, is_conditional: bool) -> bool {
-        let Some((left, value)) = word.text.split_once('=') else { return false };
-        let (left, appends) = left.strip_suffix('+').map_or((left, false), |left| (left, true));
-        let (name, index) = left.strip_suffix(']').and_then(|left| left.split_once('[')).unwrap_or((left, "0"));
-        if name.is_empty() || !name.chars().all(is_name) || word.bare.is_some_and(|bare| bare < name.len()) {
-            return false;
-        }
-        let assignment = |index: String, value: &str, is_inexact: bool| Assignment {
-            name: name.to_owned(),
-            index,
-            appends,
-            value: value.to_owned(),
-            is_exact: !is_inexact,
-            is_conditional,
-        };
-        if !value.is_empty() || self.rest.next_if_eq(&'(').is_none() {
-            self.script.add(assignment(index.to_owned(), value, word.is_inexact));
-            return true;
-        }
-        for position in 0usize.. {
-            while self.rest.next_if(|c| c.is_whitespace()).is_some() {}
-            if self.rest.peek().is_none_or(|next| ";&|()#".contains(*next)) {
-                break;
-            }
-            let element = self.word();
-            self.script.add(assignment(position.to_string(), &element.text, element.is_inexact));
-        }
-        true
-    }
-
-    fn word(&mut self) -> Word {
-        let (mut word, mut in_quotes) = (Word::default(), false);
-        while let Some(c) = self.rest.next_if(|c| in_quotes || !(c.is_whitespace() || ";&|()".contains(*c))) {
-            if "\"'\\$`".contains(c) {
-                word.bare.get_or_insert(word.text.len());
-            }
-            match c {
-                '"' => in_quotes = !in_quotes,
-                '\'' if !in_quotes => word.text.extend(self.rest.by_ref().take_while(|c| *c != '\'')),
-                '\\' => match (self.rest.next_if_eq(&'\r'), self.rest.next()) {
-                    (_, None | Some('\n')) => {}
-                    (_, Some(next)) if !in_quotes || "\"\\$`".contains(next) => word.text.push(next),
-                    (_, Some(next)) => word.text.extend(['\\', next]),
-                },
-                '`' => {
-                    let command: String = self.rest.by_ref().take_while(|c| *c != '`').collect();
-                    word.text += &format!("`{command}`");
-                    word.is_inexact = true;
+            "command" => {
+                let name = field("name");
+                let has_option = |option: &str| inner.iter().any(|word| self.text_of(*word) == option);
+                let is_opaque = name.contains(['$', '`', '"', '\'', '\\']) || self.functions.contains(name);
+                if is_opaque || SET_ANY.contains(&name) || (name == "printf" && has_option("-v")) {
+                    self.script.add(Assignment::unknown(ANY));
                 }
-                '$' => self.expand(&mut word),
-                _ => word.text.push(c),
+                self.may_have_ended |= name == "return" || name == "exit";
+                // Those before a command are for it alone.
+                inner.retain(|word| word.kind() != "variable_assignment");
             }
+            "function_definition" => {
+                self.functions.insert(field("name"));
+                inner.clear();
+            }
+            "for_statement" => self.script.add(Assignment::unknown(field("variable"))),
+            "expansion" if node.children(&mut node.walk()).any(|part| matches!(part.kind(), ":=" | "=")) => {
+                self.doubt_names(text)
+            }
+            _ if is_arithmetic && ["=", "++", "--"].iter().any(|operator| text.contains(operator)) => {
+                self.doubt_names(text)
+            }
+            "command_substitution" | "process_substitution" | "subshell" => inner.clear(),
+            _ => {}
         }
-        word
+        (inner, true)
     }
 
-    fn expand(&mut self, word: &mut Word) {
-        let written: String = match self.rest.peek() {
-            Some('{') => self.bracketed('{', '}'),
-            Some('(') => self.bracketed('(', ')'),
-            _ => std::iter::from_fn(|| self.rest.next_if(|c| is_name(*c))).collect(),
+    fn doubt_names(&mut self, text: &str) {
+        let names = crate::model::complaint::words(text);
+        // Each of many nested expansions would repeat the names of all those in it.
+        let names = if text.len() < 200 { names.collect() } else { vec![ANY] };
+        names.into_iter().for_each(|name| self.script.add(Assignment::unknown(name)));
+    }
+
+    fn unset(&mut self, name: &str, is_conditional: bool) {
+        let first = self.script.variables.get(name).and_then(|variable| variable.elements.values().min());
+        let is_inherited = first.is_some_and(|at| *at < self.start);
+        self.script.add(Assignment { is_conditional: is_conditional || is_inherited, ..Assignment::unknown(name) });
+    }
+
+    fn assign(&mut self, node: Node<'_>, is_conditional: bool) {
+        let Some(target) = node.child_by_field_name("name") else { return };
+        let name = self.text_of(target.child_by_field_name("name").unwrap_or(target));
+        let (index, value) = (self.index(target), node.child_by_field_name("value"));
+        let appends = self.text[target.end_byte()..].starts_with('+');
+        if let Some(array) = value.filter(|value| value.kind() == "array") {
+            let last = self.script.variables.get(name).and_then(|it| it.elements.keys().next_back());
+            let mut next = self.script.element(name, usize::MAX).map(|_| last.map_or(0, |last| last.saturating_add(1)));
+            let words: Vec<_> = children(array).into_iter().map(|it| (self.word(it), self.text_of(it))).collect();
+            if !appends {
+                self.unset(name, is_conditional);
+                next = Some(0);
+            }
+            for (word, written) in words {
+                // Unless it is quoted, it may turn into any number of words.
+                let is_one = written.starts_with(['"', '\'']) || !written.contains(['$', '`', '*', '?', '[', '{']);
+                next = next.filter(|_| is_one && !written.contains('@'));
+                self.script.add(Assignment::new(name, next.map_or(Index::Computed, Index::At), word, is_conditional));
+                next = next.map(|index| index.saturating_add(1));
+            }
+            return;
+        }
+        let start = match (appends, index) {
+            (false, _) => Word::literal(""),
+            (true, Index::At(at)) => {
+                self.script.element(name, at).map_or(Word::unknown(&format!("${{{name}[{at}]}}")), Word::literal)
+            }
+            (true, _) => Word::unknown("$?"),
         };
-        let name = written.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(&written);
-        let is_certain = self.script.latest.get(name).is_some_and(|at| !self.script.assignments[*at].is_conditional);
-        match self.script.value(name).filter(|value| is_certain && word.text.len() + value.len() <= LONGEST_VALUE) {
-            Some(value) => word.text += value,
-            None => {
-                word.text.extend(["$", &written]);
-                // A `$` with no name after it is only itself, as at the end of a regular expression.
-                word.is_inexact |= !written.is_empty() || self.rest.peek().is_some_and(|next| "?@*#!'".contains(*next));
+        let word = value.into_iter().fold(start, |start, value| start.then(self.word(value)));
+        self.script.add(Assignment::new(name, index, word, is_conditional));
+    }
+
+    /// Of a variable's name, with or without a subscript.
+    fn index(&self, variable: Node<'_>) -> Index {
+        let Some(index) = variable.child_by_field_name("index").map(|index| self.text_of(index)) else {
+            return Index::At(0);
+        };
+        let number =
+            index.parse().ok().or_else(|| self.script.element(index.trim_matches(['$', '{', '}']), 0)?.parse().ok());
+        number.map_or(Index::Computed, Index::At)
+    }
+
+    fn word(&self, node: Node<'_>) -> Word {
+        let text = self.text_of(node);
+        let unquoted = text.get(1..text.len().saturating_sub(1)).unwrap_or_default();
+        match node.kind() {
+            "word" | "number" if !text.starts_with('~') => Word::unescaped(text, false),
+            "raw_string" => Word::literal(unquoted),
+            "string" | "concatenation" => {
+                let is_quoted = node.kind() == "string";
+                let (mut at, end) =
+                    (node.start_byte() + usize::from(is_quoted), node.end_byte() - usize::from(is_quoted));
+                let between =
+                    |from: usize, to: usize| Word::unescaped(self.text.get(from..to).unwrap_or_default(), is_quoted);
+                let mut word = Word::literal("");
+                for part in children(node).into_iter().filter(|part| part.kind() != "string_content") {
+                    // The parser takes the spaces before an expansion to be a part of it.
+                    let start = part.end_byte() - self.text_of(part).trim_start().len();
+                    word = word.then(between(at, start)).then(self.word(part));
+                    at = part.end_byte();
+                }
+                word.then(between(at, end))
             }
+            "simple_expansion" | "expansion" => {
+                self.expand(node).map_or(Word::unknown(text.trim_start()), Word::literal)
+            }
+            "command_substitution" | "arithmetic_expansion" => Word::unknown(text.trim_start()),
+            _ => Word::unknown("$?"),
         }
     }
 
-    fn bracketed(&mut self, open: char, close: char) -> String {
-        let (mut text, mut depth) = (String::new(), 0isize);
-        for c in self.rest.by_ref() {
-            text.push(c);
-            depth += isize::from(c == open) - isize::from(c == close);
-            if depth == 0 {
-                break;
-            }
-        }
-        text
+    /// A variable that the script has not set may be one of dkms's, or of the environment.
+    fn expand(&self, node: Node<'_>) -> Option<&str> {
+        let [variable] = children(node)[..] else { return None };
+        let bare = self.text_of(node).trim_start().strip_prefix('$')?;
+        let bare = bare.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(bare);
+        let name = self.text_of(variable.child_by_field_name("name").unwrap_or(variable));
+        let Index::At(index) = self.index(variable) else { return None };
+        let is_set = self.script.variables.get(name)?.elements.contains_key(&index);
+        self.script.element(name, index).filter(|_| is_set && bare == self.text_of(variable))
     }
 }
 
@@ -211,50 +385,93 @@ impl Reader<'_> {
 mod tests {
     use super::*;
 
+    fn in_bash(script: &str) -> Value<String> {
+        let bash = std::process::Command::new("bash").args(["-c", &format!("{script}\nprintf '|%s' \"$A\"")]).output();
+        let printed = String::from_utf8(bash.unwrap().stdout).unwrap();
+        let value = printed.split_once('|').unwrap().1;
+        if value.is_empty() { Value::Unset } else { Value::Known(value.to_owned()) }
+    }
+
     #[test]
-    fn an_exact_value_is_the_one_that_bash_gives() {
+    fn a_known_value_is_the_one_that_bash_gives() {
         for script in [
             "A=plain",
             "A=\"/srv/dkms\" # the large disk",
-            "A='it'\\''s'#kept",
-            "B=acme\nexport A=\"${B}_$B\"; C=later",
-            "A=first\n# A=no\n  A[0]=\"two \\\nlines\\n\\\"\"",
+            "A='it'\\''s'",
+            "B=acme\nexport A=\"${B}_$B $B\"; C=later",
+            "A=first\n# A=no\n  A[0]=\"two \\\nlines\\n\\\"\n  more\"",
             "A=(one 'two')",
+            "i=0; B[1]=x; A[$i]=${B[1]}; A+=' y'",
             "echo A=no; A=\"^5\\.[0-9]$\"",
+            "A=^6\\\\.1[0-9]",
             "B=$(echo \"(A=no)\") A=yes",
+            "B=\"$(cut -d'(' -f1 /dev/null)\"\nA=yes",
+            "if false; then\ncat <<END\nIt isn't so.\nEND\nfi\nA=yes",
+            ": <<END\nA=no\nEND",
+            "A=no\nunset A",
+            "declare -x A=yes",
+            "A=yes\nA=no true\n(A=no)\nf() { A=no; }",
+            ". /dev/null\nA=yes",
         ] {
-            let bash =
-                std::process::Command::new("bash").args(["-c", &format!("{script}\nprintf '|%s' \"$A\"")]).output();
-            let printed = String::from_utf8(bash.unwrap().stdout).unwrap();
-            let expected = printed.split_once('|').map(|(_, value)| value);
             for text in [script.to_owned(), script.replace('\n', "\r\n") + "\r\n"] {
                 let read = Script::read(&text);
-                assert_eq!(read.value("A"), expected, "{text}");
+                assert_eq!(read.value("A"), in_bash(script), "{text}");
                 let written: String = read.assignments.iter().map(|assignment| format!("{assignment}\n")).collect();
-                assert_eq!(Script::read(&written).assignments, read.assignments, "{written}");
+                assert_eq!(Script::read(&written).value("A"), read.value("A"), "{written}");
             }
         }
     }
 
     #[test]
-    fn what_needs_a_run_is_not_exact() {
-        for script in ["A=$B", "A=$(uname -r)", "A=`date`", "A=${B:-c}", "A+=b", "if x; then B=1; fi; A=$B", "'A'=1"] {
-            assert_eq!(Script::read(script).value("A"), None, "{script}");
+    fn what_needs_a_run_is_unknown() {
+        for script in [
+            "A=$B",
+            "A=$(uname -r)",
+            "A=`date`",
+            "A=${B:-c}",
+            "B=b; A=${B%b}",
+            "B=b; A=${#B}",
+            "A=$'a'",
+            "A=~",
+            "if x; then B=1; fi; A=$B",
+            ": ${A:=yes}",
+            "A=1\n[ -e y ] &&\n A=4",
+            "A=1; case $z in a) unset A;; esac",
+            "A=1; . ./more",
+            "A=1; eval $B",
+            "f() { A=2; }; A=1; f",
+            "x && return\nA=1",
+            "A=1; read A",
+            "A=1; for A in 2; do :; done",
+            "A=1; ((A++))",
+            "A=1; A[$i]=2",
+            "declare -u A=a",
+            "export \"A=1\"",
+            "A=1 &",
+            "if then\nA=1",
+            "A=\"1\nB=2",
+        ] {
+            let read = Script::read(script);
+            let written: String = read.assignments.iter().map(|assignment| format!("{assignment}\n")).collect();
+            assert_eq!(
+                [read.value("A"), Script::read(&written).value("A")],
+                [Value::Unknown, Value::Unknown],
+                "{script}"
+            );
         }
     }
 
     #[test]
-    fn a_line_that_may_be_skipped_is_conditional() {
-        let script =
-            "A=1\nif x; then A=2; else\nA=3\nfi\n[ -e y ] &&\n A=4\nA=5\nf() { A=6; }\ncase $z in a) A=7;; esac\nA=8";
-        let script = Script::read(script);
-        let certain: Vec<&str> = script.of("A").filter(|one| !one.is_conditional).map(|one| &*one.value).collect();
-        assert_eq!((certain, script.assignments.len()), (vec!["1", "5", "8"], 8));
+    fn an_array_is_known_only_whole() {
+        let values = |text: &str| Script::read(text).values("A").map(|values| values.join(" "));
+        assert_eq!(values("A=(x y)\nA=(a \"b\")\nA+=(c)\nA[7]=d").as_deref(), Some("a b c d"));
+        assert_eq!([values("A=(a $B)"), values("A=(a)\nx && A[1]=b")], [None, None]);
+        assert_eq!(Script::read("A=1").followed_by("unset A").value("A"), Value::Unknown);
     }
 
     #[test]
     fn a_value_that_doubles_on_each_line_stays_small() {
         let script = Script::read(&format!("A=x\n{}", "A=$A$A\n".repeat(200)));
-        assert!(script.assignments.iter().all(|assignment| assignment.value.len() < 2 * LONGEST_VALUE));
+        assert!(script.assignments.iter().all(|assignment| assignment.text.len() <= 2 * LONGEST_VALUE));
     }
 }

@@ -156,5 +156,5 @@ pub fn records(bytes: &[u8]) {
 
 /// A log, of which no contents are an error.
 pub fn log(bytes: &[u8]) {
-    formats::log::read(bytes).unwrap();
+    crate::log::read(bytes).unwrap();
 }

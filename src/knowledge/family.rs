@@ -121,8 +121,13 @@ impl Family {
 
     /// The values of `{kernel}`, and of its two parts `{kernel_version}` and `{flavor}`.
     pub fn values(&'static self, release: &str) -> Values {
-        let separator = if self.packaging() == Some(Packaging::Rhel) { '+' } else { '-' };
-        let (version, flavor) = release.rsplit_once(separator).unwrap_or((release, ""));
+        let (version, flavor) = match self.packaging() {
+            Some(Packaging::Rhel) => release.rsplit_once('+').unwrap_or((release, "")),
+            _ => {
+                let version = release.strip_suffix(&format!("-{}", Release::new(release).flavor()));
+                version.map_or((release, ""), |version| (version, &release[version.len() + 1..]))
+            }
+        };
         Values::default().with("kernel", release).with("kernel_version", version).with("flavor", flavor)
     }
 

@@ -168,6 +168,21 @@ pub struct DroppedHardware {
     pub advice: String,
 }
 
+/// A database has one record of each name.
+impl PartialEq for Provider {
+    fn eq(&self, other: &Provider) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Provider {}
+
+impl std::hash::Hash for Provider {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
 impl Provider {
     /// A stand-in record for some in-tree modules that an unknown build has replaced.
     pub fn of_replaced(core: &str, modules: Vec<String>) -> Provider {

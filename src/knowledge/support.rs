@@ -6,7 +6,7 @@ use serde::Deserialize;
 use crate::model::release::Release;
 
 /// One release, and the kernels that it states, each as a major and a minor number.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Stated {
     pub version: Numbers,
@@ -15,7 +15,7 @@ pub struct Stated {
 }
 
 /// Numbers with dots between them.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Numbers(Release);
 

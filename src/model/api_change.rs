@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Name;
 use super::release::Release;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ApiChange {
     /// An identifier, `struct.member` or a header's path.
     pub name: Name,
@@ -17,7 +17,7 @@ pub struct ApiChange {
     pub replacement: Option<Name>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ChangeKind {
     Removed,
@@ -40,7 +40,7 @@ pub enum ChangeKind {
 }
 
 /// A distribution or a stable update may have backported the change to an earlier series.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum When {
     /// The mainline release.
     In(Release),

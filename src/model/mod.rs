@@ -14,7 +14,6 @@ pub mod finding;
 pub mod image;
 pub mod kernel;
 pub mod kmod;
-pub mod log;
 pub mod module;
 pub mod package;
 pub mod probe;
@@ -25,6 +24,7 @@ pub mod signature;
 pub mod summary;
 pub mod symbol_table;
 pub mod types;
+pub mod version;
 
 /// A symbol's or module's name. Most fit inline, which matters over 4,000 modules.
 pub type Name = compact_str::CompactString;

@@ -1,9 +1,47 @@
 //! Packages, and the files in them or in an initramfs.
 
+use std::time::Duration;
+
+use super::Name;
+use super::version::PackageFormat;
+
+/// The name and the version of a module's package, as DKMS or akmods has them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PackageId {
+    pub name: Name,
+    pub version: Name,
+}
+
+impl PackageId {
+    /// Both parts go into paths and commands, so neither may be `..` or look like an option.
+    pub fn new(name: &str, version: &str) -> Option<PackageId> {
+        let is_plain = |part: &str| {
+            part.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-+~".contains(c))
+        };
+        (is_plain(name) && is_plain(version)).then(|| PackageId { name: name.into(), version: version.into() })
+    }
+
+    /// The package and the kernel of `/var/cache/akmods/NAME/VERSION-RELEASE-for-KERNEL.failed.log`.
+    pub fn of_akmods_log(path: &str) -> Option<(PackageId, Name)> {
+        let (name, file) = path.strip_prefix("/var/cache/akmods/")?.split_once('/')?;
+        let (build, kernel) = file.strip_suffix(".failed.log")?.split_once("-for-")?;
+        let version = build.rsplit_once('-').map_or(build, |(version, _)| version);
+        let kernel = kernel.starts_with(|c: char| c.is_ascii_digit()).then_some(kernel)?;
+        Some((PackageId::new(name, version)?, kernel.into()))
+    }
+
+    /// `NAME/VERSION`, as the dkms command takes it.
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.name, self.version)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Package {
+    pub format: PackageFormat,
     pub name: String,
-    /// Debian's `Version`, or RPM's version and release joined by a dash.
+    /// Debian's `Version`, or RPM's `[EPOCH:]VERSION-RELEASE`.
     pub version: String,
     /// The names that it needs, alternatives too, without their versions.
     pub depends: Vec<String>,
@@ -15,9 +53,23 @@ pub struct Package {
 pub struct Contents {
     /// Sorted by path.
     pub members: Vec<Member>,
-    /// The paths of those that may be run.
-    pub programs: Vec<String>,
+    /// Of each file, by its path.
+    pub attributes: Vec<(String, Attributes)>,
     pub dirs: Vec<String>,
+}
+
+/// What a build minds of a file, beside its contents.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Attributes {
+    pub is_program: bool,
+    /// Since 1970.
+    pub modified: Duration,
+}
+
+impl Attributes {
+    pub fn new(mode: u32, modified: Duration) -> Attributes {
+        Attributes { is_program: mode & 0o100 != 0, modified }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

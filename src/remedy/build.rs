@@ -2,18 +2,40 @@
 
 use super::install::Site;
 use super::kinds::{Action, Remedy};
-use crate::diagnose::cause::{Build, Cause, Problem};
+use crate::diagnose::cause::{Cause, Lost, Problem, Unproven};
 use crate::diagnose::diagnosis::Diagnosis;
-use crate::diagnose::package::cause::{HeadersFault, Package};
-use crate::diagnose::upgrade::cause::Upgrade;
+use crate::failures::BuildRemedy;
 use crate::knowledge::family::Packaging;
 use crate::model::command::Command;
-use crate::model::log::{BuildFault, DkmsPackage};
 use crate::system::kernel::target::Target;
 use crate::system::machine::toolchain;
 
 pub fn remedy(problem: &Problem, diagnosis: &Diagnosis<'_>, site: Site<'_>) -> Option<Remedy> {
-    let (again, package) = (build_again(diagnosis, site), diagnosis.package());
+    let install = |name: &str| site.command(|commands| &commands.install).map(|run| run.arg(name));
+    Some(match &problem.cause {
+        Cause::Build(failure) => of_failure(failure.remedy()?, diagnosis, site)?,
+        Cause::Unproven(Unproven::NotBuilt) => of_failure(BuildRemedy::DkmsInstall, diagnosis, site)?,
+        Cause::Unproven(Unproven::NoBuilder(_, package)) => {
+            Remedy::new(Action::InstallPackages(vec![(*package).to_owned()])).run_all(install(package))
+        }
+        Cause::Unproven(Unproven::Unreadable(error)) if error.is_denied => Remedy::new(Action::RunAsRoot),
+        Cause::Lost(Lost::NotRebuilt) => {
+            let mut records = site.target?.database.providers();
+            site.provider(records.find(|it| it.install_hint.is_some() && it.modules.matches(diagnosis.name()))?)
+        }
+        Cause::Lost(Lost::PackagePerKernel(name)) => {
+            Remedy::new(Action::InstallWithKernel(name.clone())).run_all(install(name))
+        }
+        Cause::Lost(Lost::NotLinked) => {
+            let kernel = diagnosis.kernel.as_deref()?;
+            Remedy::new(Action::WeakModules).run(Command::new(["weak-modules", "--add-kernel", kernel]))
+        }
+        _ => return None,
+    })
+}
+
+fn of_failure(remedy: BuildRemedy, diagnosis: &Diagnosis<'_>, site: Site<'_>) -> Option<Remedy> {
+    let again = build_again(diagnosis, site);
     let then_build = |action: Action, first: Option<Command>| {
         Remedy::new(action).run_all(first.into_iter().flat_map(|first| [Some(first), again.clone()]).flatten())
     };
@@ -21,47 +43,28 @@ pub fn remedy(problem: &Problem, diagnosis: &Diagnosis<'_>, site: Site<'_>) -> O
         let command = site.command(|commands| &commands.install).map(|run| run.args(&names));
         then_build(Action::InstallPackages(names), command)
     };
-    let tool = |program: &str| Some(install(vec![toolchain::package_of(program, site.packaging())?.to_owned()]));
-    Some(match &problem.cause {
-        Cause::Build(Build::Fault(BuildFault::NoTool(program))) => tool(program)?,
-        Cause::Package(Package::NoTool(wanted)) => tool(&wanted.program)?,
-        Cause::Build(Build::Fault(BuildFault::NoPackages(names))) => {
-            install(names.iter().map(|it| it.to_string()).collect())
+    Some(match remedy {
+        BuildRemedy::InstallTool(program) => {
+            install(vec![toolchain::package_of(&program, site.packaging())?.to_owned()])
         }
-        Cause::Build(Build::Fault(BuildFault::NoLibelf)) => install(vec![libelf(site.packaging()?).to_owned()]),
-        Cause::Build(Build::Fault(BuildFault::NoKernelHeaders))
-        | Cause::Package(Package::Headers(HeadersFault::Absent)) => then_build(Action::InstallHeaders, site.headers()),
-        Cause::Build(Build::Fault(BuildFault::SkippedKernel)) => Remedy::new(Action::InstallHeaders).run_all(
+        BuildRemedy::InstallPackages(names) => install(names.iter().map(|it| it.to_string()).collect()),
+        BuildRemedy::InstallLibelf => install(vec![libelf(site.packaging()?).to_owned()]),
+        BuildRemedy::InstallHeaders => then_build(Action::InstallHeaders, site.headers()),
+        BuildRemedy::InstallHeadersForAll => Remedy::new(Action::InstallHeaders).run_all(
             site.headers().into_iter().flat_map(|headers| [headers, site.with_kernel(["dkms", "autoinstall"])]),
         ),
-        Cause::Package(Package::Headers(HeadersFault::NotGiven)) => return None,
-        Cause::Build(Build::Fault(BuildFault::IncompleteHeaders)) | Cause::Package(Package::Headers(_)) => {
-            then_build(Action::ReinstallHeaders, site.reinstall_headers())
-        }
-        Cause::Build(Build::Fault(BuildFault::NoSource)) => forget(package?).run(Command::new(["dkms", "autoinstall"])),
-        Cause::Upgrade(Upgrade::StoppedBy(stale)) => forget(stale).run_all(again),
-        Cause::Package(Package::NotInstalled { .. }) => Remedy::new(Action::DkmsInstall(package?.name.to_string()))
-            .run(site.with_kernel(["dkms", "install", &package?.id()])),
-        Cause::Upgrade(Upgrade::Unbuilt | Upgrade::NoAutoinstall) => {
-            let name = package?.name.to_string();
+        BuildRemedy::ReinstallHeaders => then_build(Action::ReinstallHeaders, site.reinstall_headers()),
+        BuildRemedy::Forget { dir, is_another: true } => forget(&dir)?.run_all(again),
+        BuildRemedy::Forget { dir, .. } => forget(&dir)?.run(Command::new(["dkms", "autoinstall"])),
+        BuildRemedy::DkmsInstall => {
+            let package = diagnosis.package()?;
+            // The log of `dkms status` need not name the kernel.
+            let of_log = diagnosis.logged.as_ref().map(|_| site.with_kernel(["dkms", "install", &package.id()]));
+            let name = package.name.to_string();
             Remedy::new(if diagnosis.is_by_akmods { Action::Akmods(name) } else { Action::DkmsInstall(name) })
-                .run(again?)
+                .run(of_log.or(again)?)
         }
-        Cause::Upgrade(Upgrade::NotRebuilt) => site.provider(
-            site.target?
-                .database
-                .providers()
-                .find(|record| record.install_hint.is_some() && record.modules.matches(diagnosis.name()))?,
-        ),
-        Cause::Upgrade(Upgrade::ToolComes(program)) => tool(program)?,
-        Cause::Upgrade(Upgrade::PackagePerKernel(name)) => Remedy::new(Action::InstallWithKernel(name.clone()))
-            .run_all(site.command(|commands| &commands.install).map(|run| run.arg(name))),
-        Cause::Upgrade(Upgrade::NotLinked) => Remedy::new(Action::WeakModules).run(Command::new([
-            "weak-modules",
-            "--add-kernel",
-            diagnosis.kernel.as_deref()?,
-        ])),
-        _ => return None,
+        BuildRemedy::RebuildAgainst(_) => return None,
     })
 }
 
@@ -70,7 +73,7 @@ pub fn build_again(diagnosis: &Diagnosis<'_>, site: Site<'_>) -> Option<Command>
     let (package, kernel) = (diagnosis.package()?, diagnosis.kernel.as_deref()?);
     let is_registered = |target: &Target| {
         diagnosis.is_by_akmods
-            || target.machine.dkms().packages.iter().any(|known| known.name_and_version() == *package)
+            || target.machine.dkms().versions(&package.name).iter().any(|known| known.version == package.version)
     };
     site.target.is_none_or(|target| target.source.is_none() && is_registered(target)).then(|| {
         match diagnosis.is_by_akmods {
@@ -81,10 +84,10 @@ pub fn build_again(diagnosis: &Diagnosis<'_>, site: Site<'_>) -> Option<Command>
 }
 
 /// Its directory may hold the only copy of a build, so it is moved and not deleted.
-fn forget(package: &DkmsPackage) -> Remedy {
-    let (dir, kept) = (package.usual_dir(), format!("/var/lib/dkms-{}-{}.removed", package.name, package.version));
-    Remedy::new(Action::ForgetVersion)
-        .run(Command::new(["mv", "--backup=numbered", "-T", &dir, &kept]).only_if(Command::exists(&dir)))
+fn forget(dir: &str) -> Option<Remedy> {
+    let [version, name, tree] = dir.rsplitn(3, '/').collect::<Vec<_>>()[..] else { return None };
+    let command = Command::new(["mv", "--backup=numbered", "-T", dir, &format!("{tree}-{name}-{version}.removed")]);
+    Some(Remedy::new(Action::ForgetVersion).run(command.only_if(Command::exists(dir))))
 }
 
 fn libelf(packaging: Packaging) -> &'static str {

@@ -20,7 +20,7 @@ pub fn hold(target: &Target, present: Option<&Target>) -> Option<Hold> {
     if is_installed {
         // apt removes old kernels by itself.
         let keep = hold().filter(|_| is_dpkg).map(|hold| hold.arg(format!("linux-image-{}", kernel.name)));
-        let is_older = present?.kernel.release < target.kernel.release;
+        let is_older = !target.is_older_than(present?.kernel.release.as_ref());
         return is_older
             .then(|| Hold::Present(kernel.name.clone(), site.command(|commands| &commands.default_kernel).or(keep)));
     }

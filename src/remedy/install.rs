@@ -10,9 +10,10 @@ use crate::knowledge::family::{Commands, Family, Packaging};
 use crate::knowledge::provider::{Feature, Packages, Provider, ProviderRelease};
 use crate::knowledge::template::{Template, Values, fill_all};
 use crate::model::command::Command;
-use crate::model::log::DkmsPackage;
+use crate::model::package::PackageId;
+use crate::system::dkms::Package;
 use crate::system::dkms::akmods;
-use crate::system::dkms::{Package, force_repeats};
+use crate::system::dkms::rules::Rule;
 use crate::system::kernel::inventory::Inventory;
 use crate::system::kernel::target::Target;
 
@@ -91,7 +92,7 @@ impl<'a> Site<'a> {
     }
 
     /// Installs DKMS's build over the installed modules, for a dkms whose version is not known.
-    pub fn force_install(self, DkmsPackage { name, version }: &DkmsPackage) -> Command {
+    pub fn force_install(self, PackageId { name, version }: &PackageId) -> Command {
         let id = &format!("{name}/{version}");
         // Nothing is uninstalled unless a sound build is there to replace it. Before 3.0.7, `install --force` skips a
         // build that counts as installed, and `uninstall` fails for one that does not.
@@ -217,7 +218,7 @@ fn dkms(target: &Target, action: &str, package: &Package) -> Command {
 /// Installs a build over whatever is there. An old dkms skips one that it believes is installed, even when forced.
 fn dkms_install_again(target: &Target, package: &Package) -> Command {
     let install = dkms(target, "install", package).arg("--force");
-    match package.is_marked_installed(&target.name) && !force_repeats(target.root()) {
+    match package.is_marked_installed(&target.name) && !target.machine.dkms().rules.has(Rule::ForceRepeats) {
         true => dkms(target, "uninstall", package).join("&&", install),
         false => install,
     }
@@ -227,7 +228,7 @@ fn dkms_install_again(target: &Target, package: &Package) -> Command {
 pub fn dkms_rebuild(target: &Target, package: &Package, check: Option<Command>) -> Command {
     // This is what `--force` does in a newer dkms. `dkms unbuild` would also remove the installed modules, and leave
     // none if the build then fails.
-    let old_build = package.build_for(&target.name).filter(|_| !force_repeats(target.root()));
+    let old_build = package.build_for(&target.name).filter(|_| !target.machine.dkms().rules.has(Rule::ForceRepeats));
     let discard =
         old_build.map(|build| Command::new(["rm", "-rf", &format!("{}/{}/{}", package.dir, build.kernel, build.arch)]));
     let steps = [
@@ -258,7 +259,7 @@ pub fn from_dkms(target: &Target, module: &str) -> Option<Remedy> {
 }
 
 /// The same by the package's name, for one whose modules only a build will tell.
-pub fn of_package(target: &Target, package: &DkmsPackage) -> Option<Remedy> {
+pub fn of_package(target: &Target, package: &PackageId) -> Option<Remedy> {
     Some(dkms_install(target, target.machine.dkms().newest(&[package.name.to_string()])?))
 }
 

@@ -16,12 +16,13 @@ use self::install::Site;
 use self::kinds::{Action, Caveat, Remedy};
 use self::rebuild::Rebuild;
 use crate::diagnose::cause::{
-    Assumption, BadFile, BadSignature, Below, Blocked, Build, Cause, Check, Defect, Dependency, Installation, Linking,
+    Assumption, BadFile, BadSignature, Below, Blocked, Cause, Check, Defect, Dependency, Installation, Linking,
     Mismatch, OtherKernel, Problem, Runtime, Unknown,
 };
 use crate::diagnose::diagnosis::Diagnosis;
 use crate::diagnose::evidence::Evidence;
 use crate::diagnose::load::analysis::Analysis;
+use crate::failures::{BuildFailure, BuildRemedy};
 use crate::knowledge::provider::Provider;
 use crate::model::command::Command;
 use crate::system::kernel::exports::{Coverage, Shortfall};
@@ -145,10 +146,7 @@ fn in_general(problem: &Problem, diagnosis: &Diagnosis<'_>, site: Site<'_>) -> V
         | Cause::Defect(Defect::HeaderMix(_, Below::Installed(provider))) => {
             return rebuild_against(diagnosis, &provider.record);
         }
-        Cause::Defect(Defect::Stub { record, is_in_kernel: false, .. })
-        | Cause::Build(Build::HeadersClash(record) | Build::Undefined(Some(record))) => {
-            return rebuild_against(diagnosis, record);
-        }
+        Cause::Defect(Defect::Stub { record, is_in_kernel: false, .. }) => return rebuild_against(diagnosis, record),
         Cause::Mismatch(Mismatch::Packaged(Some(record), offer)) => {
             return offer
                 .clone()
@@ -192,7 +190,7 @@ fn in_general(problem: &Problem, diagnosis: &Diagnosis<'_>, site: Site<'_>) -> V
             ];
         }
         // Another cause says why it does not build, and to build it again would only repeat that.
-        Cause::Installation(Installation::Missing { .. }) if diagnosis.has_obstacle() => return Vec::new(),
+        Cause::Installation(Installation::Missing { .. }) if diagnosis.has_blocker() => return Vec::new(),
         Cause::Installation(Installation::Missing { .. }) if diagnosis.is_by_akmods => {
             let headers = site.target.and_then(install::missing_headers);
             let package = diagnosis.package().map(|package| package.name.to_string()).unwrap_or_default();
@@ -227,7 +225,10 @@ fn in_general(problem: &Problem, diagnosis: &Diagnosis<'_>, site: Site<'_>) -> V
             Remedy::new(Action::Relabel).run(Command::new(["restorecon", "-v", "--", file]))
         }
         Cause::Busy(cause) => return busy::remedies(cause, name, site),
-        _ => return build::remedy(problem, diagnosis, site).into_iter().collect(),
+        _ => match problem.build_failure().and_then(BuildFailure::remedy) {
+            Some(BuildRemedy::RebuildAgainst(record)) => return rebuild_against(diagnosis, &record),
+            _ => return build::remedy(problem, diagnosis, site).into_iter().collect(),
+        },
     }]
 }
 

@@ -1,8 +1,8 @@
 //! A change to the kernel's API, and the ways around it.
 
 use super::text::{About, Text, say};
-use crate::diagnose::api_change::{Changed, Sighting};
 use crate::diagnose::evidence::Evidence;
+use crate::failures::kernel_api::{Changed, Sighting};
 use crate::knowledge::support::{KernelSupport, Stated};
 use crate::model::api_change::ChangeKind;
 

@@ -1,79 +1,111 @@
-//! A build that failed.
+//! A build that failed, or may: one function for each reason.
 
-use super::api_change::{changed, other_release, stay};
+use super::api_change::{changed, kernels, other_release, stay};
 use super::text::{About, Text, few, say};
-use crate::diagnose::cause::{Build, Effect};
+use crate::diagnose::cause::Effect;
+use crate::failures::toolchain::{Role, Tool};
+use crate::failures::unsupported_kernel::Exclusion;
+use crate::failures::{
+    BuildFailure, DkmsState, Headers, KernelApi, Recipe, Toolchain, Unrecognized, UnsupportedKernel,
+};
+use crate::formats::dkms_conf::Exclusive;
 use crate::model::command::Command;
-use crate::model::log::BuildFault;
+use crate::model::package::PackageId;
 use crate::model::prose::count;
 
-pub fn build(cause: &Build, about: About<'_>, has_remedy: bool) -> Text {
-    let (package, kernel) = (about.diagnosis.package(), about.kernel());
-    let name = package.map_or("a package".to_owned(), |package| format!("{} {}", package.name, package.version));
-    let text = match cause {
-        Build::Fault(BuildFault::Excluded { .. }) => {
-            return say(format!("DKMS did not build {name}, because its dkms.conf excludes this kernel"))
-                .detail("A BUILD_EXCLUSIVE setting names the kernels, architectures or options that it is for.")
-                .advise(format!("if you need its modules, {}", other_release(about)));
-        }
-        Build::Fault(BuildFault::NoSource) => {
-            return say(format!("DKMS still lists {name}, whose source is gone")).advise("reinstall the package that has its source");
-        }
-        Build::Fault(BuildFault::NoSourceDir(dir)) => {
-            return say(format!("DKMS finds no source in {dir}"))
-                .advise_with("compare the name and the version with those that are there", [Command::new(["ls", "/usr/src"]), Command::new(["dkms", "status"])])
-                .advise("reinstall the package that has its source");
-        }
-        Build::Fault(BuildFault::AlreadyAdded) => {
-            let install = package.map(|package| Command::new(["dkms", "install", &package.id()]));
-            return say(format!("DKMS already has {name}, and will not add it again")).advise_with("go on without adding it", install);
-        }
-        Build::Fault(BuildFault::SkippedKernel) => {
-            return say(format!("DKMS built nothing for {kernel}, because its headers are not installed"))
-                .instruct("install them before you boot that kernel");
-        }
-        Build::OldKernel(running) => {
-            return say(format!("DKMS found no headers for the old kernel {kernel}"))
-                .detail(format!("The machine runs {running}, so this matters only if you boot the old one again."))
-                .advise(format!("ignore it, or remove the packages of {kernel} so that DKMS stops trying"));
-        }
-        Build::Fault(fault) => of_fault(fault, about, has_remedy),
-        Build::Unexplained { holds_make_log: true } => {
-            say("modcheck does not know the error").advise("read the lines before make's first `***` in the log, or else its last ones")
-        }
-        Build::Unexplained { .. } => {
-            match package.map(|package| format!("{}/build/make.log", package.usual_dir())) {
-                Some(log) => say("this log does not say why")
-                    .advise_with("read the build's own log", [Command::new(["modcheck", "explain", &log])]),
-                None => say("this log does not say why")
-                    .advise("give modcheck the whole of the build's output, with standard error"),
-            }
-        }
-        Build::HeaderNotFound { header, is_in_kernel_dir, ignores_extra_cflags } => say(format!("the header {header} was not found"))
-            .when(*ignores_extra_cflags, |text| {
-                text.advise("if it is the module's own, and its Makefile sets EXTRA_CFLAGS, rename that to ccflags-y: from 6.15, Linux ignores it")
-            })
-            .when(!is_in_kernel_dir, |text| {
-                text.advise("if it belongs to another driver, install that driver's development files and point the build at them")
-            })
-            .advise(other_release(about)),
-        Build::Modpost(_) => say("modpost rejected one of its modules").advise(other_release(about)),
-        Build::HeadersClash(record) => {
-            say(format!("{}'s headers clash with the kernel's or with its own", record.title))
-                .detail("That happens when they were made for another kernel, or only some of them are used.")
-        }
-        Build::ChangedApi(change, suggestion) => changed(change, suggestion.as_deref(), about),
-        Build::NameTaken { name, header } => say(format!("it declares {name}, which this kernel declares itself"))
+pub fn build(failure: &BuildFailure, about: About<'_>, has_remedy: bool) -> Text {
+    match failure {
+        BuildFailure::KernelApi(failure) => failed(kernel_api(failure, about), about),
+        BuildFailure::UnsupportedKernel(failure) => unsupported_kernel(failure, about),
+        BuildFailure::Recipe(failure) => recipe(failure, about),
+        BuildFailure::Toolchain(failure) => toolchain(failure, about, has_remedy),
+        BuildFailure::Headers(failure) => headers(failure, about),
+        BuildFailure::DkmsState(failure) => dkms_state(failure, about),
+        BuildFailure::Unrecognized(failure) => failed(unrecognized(failure, about), about),
+    }
+}
+
+/// Begins a message by saying whether a build has failed so, or only its files suggest that it will.
+fn failed(text: Text, about: About<'_>) -> Text {
+    let of = about.diagnosis.package().map(|it| format!(" of {} {}", it.name, it.version)).unwrap_or_default();
+    let start = match about.is_logged() || about.problem.is_logged() || !about.is(Effect::Warns) {
+        true => format!("the build{of} failed"),
+        false => "it may not build".to_owned(),
+    };
+    Text { message: format!("{start}: {}", text.message), ..text }
+}
+
+fn package_name(about: About<'_>) -> String {
+    about.diagnosis.package().map_or("a package".to_owned(), |package| format!("{} {}", package.name, package.version))
+}
+
+fn kernel_api(failure: &KernelApi, about: About<'_>) -> Text {
+    match failure {
+        KernelApi::Changed(change, suggestion) => changed(change, suggestion.as_deref(), about),
+        KernelApi::NameTaken { name, header } => say(format!("it declares {name}, which this kernel declares itself"))
             .detail(format!("The kernel's is in {header}."))
             .advise(other_release(about))
             .advise(format!("edit its source to use the kernel's {name}, or to rename its own")),
-        Build::NoSymvers(providers) => {
-            let needed = if providers.is_empty() { "the modules that it uses".to_owned() } else { few(providers) };
-            say("the Module.symvers of a module that it uses was not there")
-                .advise(format!("build and install {needed} for this kernel first, with the development files, and then build it again"))
-                .note("After a kernel update, DKMS builds packages in no useful order unless BUILD_DEPENDS in dkms.conf gives one.")
+        KernelApi::Modpost => modpost(about),
+    }
+}
+
+fn modpost(about: About<'_>) -> Text {
+    say("modpost rejected one of its modules").advise(other_release(about))
+}
+
+fn unsupported_kernel(failure: &UnsupportedKernel, about: About<'_>) -> Text {
+    use UnsupportedKernel::*;
+    let unsupported = |message: String| stay(say(message).advise(other_release(about)), about);
+    let text = match failure {
+        Excluded(Some(exclusion)) => return excluded(exclusion, about),
+        Excluded(None) => {
+            return say(format!("DKMS did not build {}, because its dkms.conf excludes this kernel", package_name(about)))
+                .detail("A BUILD_EXCLUSIVE setting names the kernels, architectures or options that it is for.")
+                .advise(format!("if you need its modules, {}", other_release(about)));
         }
-        Build::Undefined(provider) => {
+        Rejected { interface: Some(name) } => unsupported(format!("it does not support this kernel, in which it finds no form of {name} that it knows")),
+        Rejected { .. } => unsupported("it says that it does not support this kernel".to_owned()),
+        ReachesError(error) => say("its source stops at an #error for this kernel").detail(format!("It says: {error}")).advise(other_release(about)),
+        OutOfRange(stated) => say(format!("this release states kernels {}", kernels(stated))).advise(other_release(about)),
+        NoOfedModules => say("this MLNX_OFED has no modules for this kernel")
+            .advise("run mlnxofedinstall again, with your earlier options and --add-kernel-support")
+            .advise("use the release of MLNX_OFED or DOCA-OFED for this distribution and kernel"),
+        OtherDistribution => say("this MLNX_OFED is not for this distribution")
+            .advise("use the MLNX_OFED or DOCA-OFED for this distribution and release; for a rebuild of one, name the original with --distro"),
+    };
+    failed(text, about)
+}
+
+fn excluded(Exclusion { setting, value, is_obeyed }: &Exclusion, about: About<'_>) -> Text {
+    let (name, kernel): (&str, _) = (setting.into(), about.kernel());
+    let message = match setting {
+        _ if !is_obeyed => "its dkms.conf excludes this kernel, but this dkms will try to build it anyway",
+        Exclusive::ObsoleteBy => "DKMS does not install it, because its dkms.conf says that this kernel replaces it",
+        _ => "DKMS does not build it, because its dkms.conf excludes this kernel",
+    };
+    let detail = match (setting, value.strip_prefix('!')) {
+        (Exclusive::Config, Some(option)) => format!("{name} rules out {option}, which {kernel} has."),
+        (Exclusive::Config, None) => format!("{name} asks for {value}, which {kernel} lacks."),
+        (Exclusive::Kernel, _) => format!("{name} is `{value}`, which {kernel} does not match."),
+        (Exclusive::Arch, _) => format!("{name} is `{value}`, which this kernel's architecture does not match."),
+        (Exclusive::KernelMin, _) => format!("{name} is {value}, and {kernel} is below that."),
+        (Exclusive::KernelMax, _) => format!("{name} is {value}, and dkms counts {kernel} as above that."),
+        (Exclusive::ObsoleteBy, _) => format!("{name} is {value}."),
+    };
+    say(message).detail(detail).when(!about.is(Effect::Skipped), |text| match setting {
+        Exclusive::ObsoleteBy => text.advise("use the kernel's own driver, which may have another name"),
+        Exclusive::Config => text.advise("use a kernel whose configuration meets that"),
+        Exclusive::Arch => text.advise("use a release of it for this architecture"),
+        _ => stay(text.advise(other_release(about)), about),
+    })
+}
+
+fn recipe(failure: &Recipe, about: About<'_>) -> Text {
+    use Recipe::*;
+    let kernel = about.kernel();
+    let text = match failure {
+        Undefined(provider) => {
             let whose = provider.as_ref().map_or("the module that exports these symbols", |provider| &provider.title);
             return say(format!("its build was not given the Module.symvers of {whose}"))
                 .detail(format!("modpost found no export of {}.", count(about.problem.symbols.len(), "symbol")))
@@ -84,85 +116,247 @@ pub fn build(cause: &Build, about: About<'_>, has_remedy: bool) -> Text {
                     text.advise("name that module's Module.symvers in KBUILD_EXTRA_SYMBOLS, and build again")
                 });
         }
-    };
-    let of = package.map(|package| format!(" of {} {}", package.name, package.version)).unwrap_or_default();
-    Text { message: format!("the build{of} failed: {}", text.message), ..text }
-}
-
-fn of_fault(fault: &BuildFault, about: About<'_>, has_remedy: bool) -> Text {
-    let kernel = about.kernel();
-    let unsupported = |message: String| stay(say(message).advise(other_release(about)), about);
-    match fault {
-        BuildFault::Patch(patch) => say(format!("DKMS could not apply the patch {patch}")).advise("reinstall the package's source, or correct PATCH and PATCH_MATCH in its dkms.conf"),
-        BuildFault::NotProduced => say("make left no such module where dkms.conf says").advise("see in make.log whether make skipped it, and else correct BUILT_MODULE_NAME and BUILT_MODULE_LOCATION"),
-        BuildFault::NoTool(tool) => say(format!("{tool} was not found")).when(!has_remedy, |text| text.advise(format!("install {tool}, or the package that has it, and build again"))),
-        BuildFault::NoSpace => say("the disk is full").advise_with("free some space where it builds and in /tmp, and build again", [["df", "-h"], ["df", "-i"]].map(Command::new)),
-        BuildFault::NoMemory => say("the compiler was killed, or ran out of memory").advise("build with fewer jobs at once, or with more memory"),
-        BuildFault::NoAccess => say("the compiler may not read or write a file").advise("build in a writable directory, as a user who owns it and can read the headers"),
-        BuildFault::NoLicense => say("modpost found no MODULE_LICENSE() in a module").advise("declare the module's license in its source, or have its Makefile link the file that does"),
-        BuildFault::NoKernelHeaders => say("the kernel's headers are not installed").instruct("install them, and build again"),
-        BuildFault::BadSymbolTable => say("a Module.symvers is not in this kernel's format")
-            .advise("use a release of it that knows this kernel, or correct the Module.symvers that its build writes")
-            .note("Each line needs the CRC, the symbol, the module and the export type, with tabs between them. From Linux 5.4 it needs a namespace column too, even an empty one."),
-        BuildFault::Needs(packages) => say(format!("DKMS must build {packages} first")).advise(format!("install {packages} for this kernel, and then build it again")),
-        BuildFault::SeeLog(log) => say("this log does not say why").advise_with("read the build's own log", [Command::new(["modcheck", "explain", log])]),
-        BuildFault::UnsupportedKernel { interface: Some(name) } => unsupported(format!("it does not support this kernel, in which it finds no form of {name} that it knows")),
-        BuildFault::UnsupportedKernel { .. } => unsupported("it says that it does not support this kernel".to_owned()),
-        BuildFault::NoOfedModules => say("this MLNX_OFED has no modules for this kernel")
-            .advise("run mlnxofedinstall again, with your earlier options and --add-kernel-support")
-            .advise("use the release of MLNX_OFED or DOCA-OFED for this distribution and kernel"),
-        BuildFault::OtherDistribution => say("this MLNX_OFED is not for this distribution")
-            .advise("use the MLNX_OFED or DOCA-OFED for this distribution and release; for a rebuild of one, name the original with --distro"),
-        BuildFault::BadCommand(command) => say(format!("DKMS could not run {command}"))
-            .advise("make that file executable, or correct MAKE in its dkms.conf; /var must not be mounted noexec"),
-        BuildFault::NoMakefile => say("make found no makefile, as after a configure script that failed")
-            .advise("read the config.log in the build's directory with `modcheck explain`"),
-        BuildFault::NoRule(file) => say(format!("Kbuild did not find the source of {file}"))
-            .advise("check that its Makefile names the file relative to the module's directory, and that the source is whole")
-            .note("From Linux 6.13, Kbuild runs in the module's directory, and $(src) and $(obj) are relative to that."),
-        BuildFault::Cflags => say("its Makefile changes CFLAGS, which Kbuild forbids").advise("rename CFLAGS to ccflags-y in its Makefile, and build again"),
-        BuildFault::BadConf => say("DKMS rejects its dkms.conf").advise("correct the setting that DKMS names, or reinstall the package's source"),
-        BuildFault::OtherCompiler(of_kernel) => say("the compiler is not the one that built the kernel")
-            .details(of_kernel.iter().map(|name| format!("The kernel was built by {name}.")))
-            .advise("install the compiler that built the kernel, and name it with CC=")
-            .advise("if the compiler was updated after the kernel, update the kernel and its headers too"),
-        BuildFault::NoPackages(names) => say(format!("it needs {}, which is not installed", few(names))),
-        BuildFault::Objtool => say("objtool rejects its object code")
+        BadConf(Some(setting)) => {
+            return say(format!("DKMS will reject its dkms.conf, in which {setting} is missing or has a value that it does not take"))
+                .advise(format!("correct {setting}, or install a later release of the package"));
+        }
+        BadConf(None) => say("DKMS rejects its dkms.conf").advise("correct the setting that DKMS names, or reinstall the package's source"),
+        Uname => say("its Makefile asks `uname -r`, and so would build for the running kernel")
+            .advise("have MAKE in its dkms.conf pass ${kernelver} to the Makefile"),
+        ExtraCflags(name) => say(format!("only EXTRA_CFLAGS supplies {name}, and from 6.15 Linux ignores that"))
             .advise(other_release(about))
-            .note("That is usual for a precompiled object on a kernel with IBT or CONFIG_OBJTOOL_WERROR."),
-        BuildFault::Btf => say("pahole could not make its BTF")
-            .advise("update pahole (dwarves) to the kernel's CONFIG_PAHOLE_VERSION or later")
-            .advise("build without BTF, by passing CONFIG_DEBUG_INFO_BTF_MODULES= to make"),
-        BuildFault::OldLibc => say("the programs among this kernel's headers need a newer C library")
-            .advise("use a kernel that was built for this release of the distribution"),
-        BuildFault::OtherKernel(used) => say(format!("its recipe uses the headers of {used}, and not those of {kernel}"))
+            .advise("rename EXTRA_CFLAGS to ccflags-y in its Makefile"),
+        HeaderNotFound { header, ignores_extra_cflags } => header_not_found(header, *ignores_extra_cflags)
+            .advise("if it belongs to another driver, install that driver's development files and point the build at them")
+            .advise(other_release(about)),
+        NoSymvers(providers) => {
+            let needed = if providers.is_empty() { "the modules that it uses".to_owned() } else { few(providers) };
+            say("the Module.symvers of a module that it uses was not there")
+                .advise(format!("build and install {needed} for this kernel first, with the development files, and then build it again"))
+                .note("After a kernel update, DKMS builds packages in no useful order unless BUILD_DEPENDS in dkms.conf gives one.")
+        }
+        Modpost => modpost(about),
+        OtherKernel(used) => say(format!("its recipe uses the headers of {used}, and not those of {kernel}"))
             .detail("Most likely it asks `uname -r`, which gives the running kernel.")
             .advise("have MAKE in its dkms.conf pass ${kernelver} to the Makefile in place of `uname -r`, and build again"),
-        BuildFault::OtherVersion(version) => say(format!("it looks for its directory under the version {version}")).advise("make PACKAGE_VERSION in its dkms.conf agree with the version that DKMS holds, and build again"),
-        BuildFault::HeadersNotOffered { releasever } => say(format!("the repositories do not have the headers of {kernel}"))
-            .advise(match (releasever, rhel_release(kernel)) {
-                (Some(asked), Some(own)) if *asked != own => format!("ask the repositories of {own}, and not of {asked}: pass --releasever={own}, which a driver container takes from RHEL_VERSION"),
-                _ => "enable the repositories of the release that this kernel is from; for dnf, --releasever chooses it".to_owned(),
-            })
-            .advise("move to a kernel whose kernel-devel or linux-headers package they have"),
-        BuildFault::Subdirs => say("its Makefile passes SUBDIRS=, which this kernel's build ignores").advise("change SUBDIRS= to M= in its Makefile, and build again"),
-        BuildFault::UnknownOption { compiler, option, kernel_compiler } => {
+        OtherVersion(version) => say(format!("it looks for its directory under the version {version}")).advise("make PACKAGE_VERSION in its dkms.conf agree with the version that DKMS holds, and build again"),
+        Subdirs => say("its Makefile passes SUBDIRS=, which this kernel's build ignores").advise("change SUBDIRS= to M= in its Makefile, and build again"),
+        Cflags => say("its Makefile changes CFLAGS, which Kbuild forbids").advise("rename CFLAGS to ccflags-y in its Makefile, and build again"),
+        Patch(patch) => say(format!("DKMS could not apply the patch {patch}")).advise("reinstall the package's source, or correct PATCH and PATCH_MATCH in its dkms.conf"),
+        NotProduced => say("make left no such module where dkms.conf says").advise("see in make.log whether make skipped it, and else correct BUILT_MODULE_NAME and BUILT_MODULE_LOCATION"),
+        NoLicense => say("modpost found no MODULE_LICENSE() in a module").advise("declare the module's license in its source, or have its Makefile link the file that does"),
+        NoMakefile => say("make found no makefile, as after a configure script that failed")
+            .advise("read the config.log in the build's directory with `modcheck explain`"),
+        NoRule(file) => say(format!("Kbuild did not find the source of {file}"))
+            .advise("check that its Makefile names the file relative to the module's directory, and that the source is whole")
+            .note("From Linux 6.13, Kbuild runs in the module's directory, and $(src) and $(obj) are relative to that."),
+        BadCommand(command) => say(format!("DKMS could not run {command}"))
+            .advise("make that file executable, or correct MAKE in its dkms.conf; /var must not be mounted noexec"),
+        BadSymbolTable => say("a Module.symvers is not in this kernel's format")
+            .advise("use a release of it that knows this kernel, or correct the Module.symvers that its build writes")
+            .note("Each line needs the CRC, the symbol, the module and the export type, with tabs between them. From Linux 5.4 it needs a namespace column too, even an empty one."),
+    };
+    failed(text, about)
+}
+
+fn header_not_found(header: &str, ignores_extra_cflags: bool) -> Text {
+    say(format!("the header {header} was not found")).when(ignores_extra_cflags, |text| {
+        text.advise("if it is the module's own, and its Makefile sets EXTRA_CFLAGS, rename that to ccflags-y: from 6.15, Linux ignores it")
+    })
+}
+
+fn toolchain(failure: &Toolchain, about: About<'_>, has_remedy: bool) -> Text {
+    use Toolchain::*;
+    let text = match failure {
+        Absent(Tool { role, program, is_certain }) => {
+            let calls = if *is_certain { "calls" } else { "most likely calls" };
+            return say(format!("this kernel's build {calls} {program}, which is not installed"))
+                .when(*role == Role::Btf, |text| text.detail("Its headers have vmlinux, so each module is given BTF."))
+                .when(!has_remedy, |text| text.advise(format!("install the package that has {program}")));
+        }
+        Comes(program) => {
+            return say(format!("the build needs {program}, which comes with this kernel's packages and is not installed yet"));
+        }
+        OlderGcc { installed, of_kernel } => {
+            return say(format!("gcc {of_kernel} built this kernel, and gcc {installed} will build its modules"))
+                .detail("An older compiler may not know the options that the kernel's build passes.")
+                .advise(format!("install gcc {of_kernel}, and have the build use it with CC="));
+        }
+        NotFound(tool) => say(format!("{tool} was not found")).when(!has_remedy, |text| text.advise(format!("install {tool}, or the package that has it, and build again"))),
+        NoPackages(names) => say(format!("it needs {}, which is not installed", few(names))),
+        NoLibelf => say("the kernel's build needs libelf").when(!has_remedy, |text| text.advise("install libelf-dev (Debian, Ubuntu), elfutils-libelf-devel (RHEL, Fedora) or libelf-devel (SUSE), and build again")),
+        NoLibrary { program, library } => say(format!("{program} cannot start without {library}")).advise(format!("install the package that has {library}, and build again")),
+        OldLibc => say("the programs among this kernel's headers need a newer C library")
+            .advise("use a kernel that was built for this release of the distribution"),
+        UnknownOption { compiler, option, kernel_compiler } => {
             let text = say(format!("{compiler} does not know the option {option}")).details(kernel_compiler.iter().map(|name| format!("The kernel was built by {name}.")));
             match kernel_compiler.as_ref().is_some_and(|name| name.contains("clang")) && !compiler.contains("clang") {
                 true => text.advise("install clang and lld, and pass LLVM=1 to every make that the build runs"),
                 false => text.advise("install the compiler that built the kernel, and name it with CC="),
             }
         }
-        BuildFault::NoLibelf => say("the kernel's build needs libelf").when(!has_remedy, |text| text.advise("install libelf-dev (Debian, Ubuntu), elfutils-libelf-devel (RHEL, Fedora) or libelf-devel (SUSE), and build again")),
-        BuildFault::NoLibrary { program, library } => say(format!("{program} cannot start without {library}")).advise(format!("install the package that has {library}, and build again")),
-        BuildFault::IncompleteHeaders => say("the kernel's headers lack their generated files")
+        OtherCompiler(of_kernel) => say("the compiler is not the one that built the kernel")
+            .details(of_kernel.iter().map(|name| format!("The kernel was built by {name}.")))
+            .advise("install the compiler that built the kernel, and name it with CC=")
+            .advise("if the compiler was updated after the kernel, update the kernel and its headers too"),
+        Objtool => say("objtool rejects its object code")
+            .advise(other_release(about))
+            .note("That is usual for a precompiled object on a kernel with IBT or CONFIG_OBJTOOL_WERROR."),
+        Btf => say("pahole could not make its BTF")
+            .advise("update pahole (dwarves) to the kernel's CONFIG_PAHOLE_VERSION or later")
+            .advise("build without BTF, by passing CONFIG_DEBUG_INFO_BTF_MODULES= to make"),
+        NoSpace => say("the disk is full").advise_with("free some space where it builds and in /tmp, and build again", [["df", "-h"], ["df", "-i"]].map(Command::new)),
+        NoMemory => say("the compiler was killed, or ran out of memory").advise("build with fewer jobs at once, or with more memory"),
+        NoAccess => say("the compiler may not read or write a file").advise("build in a writable directory, as a user who owns it and can read the headers"),
+    };
+    failed(text, about)
+}
+
+fn headers(failure: &Headers, about: About<'_>) -> Text {
+    use Headers::*;
+    let kernel = about.kernel();
+    let text = match failure {
+        Absent if !about.problem.is_logged() => {
+            return say("no module can be built for this kernel, because its headers are not installed").instruct("install them");
+        }
+        KernelSkipped => {
+            return say(format!("DKMS built nothing for {kernel}, because its headers are not installed"))
+                .instruct("install them before you boot that kernel");
+        }
+        NotGiven => {
+            let package = about.diagnosis.target.and_then(|target| target.family.headers_package(target.release()?));
+            let package = package.as_deref().unwrap_or("the package of its headers");
+            return say("this kernel's headers, or a part of them, are not among the packages given")
+                .advise(format!("give {package} too, with the packages of headers and of Kbuild that it depends on"));
+        }
+        Incomplete(Some(file)) => {
+            return say("no module can be built for this kernel, because its headers are incomplete")
+                .detail(format!("{file} is missing."))
+                .note("If that file is in a package that the headers depend on, reinstall that one too.");
+        }
+        OtherRelease(other) => return say(format!("the headers installed for this kernel are those of {other}")),
+        OtherBuild(table) => {
+            return say("the headers installed for this kernel are of another build of it")
+                .detail(format!("{table} disagrees with the kernel's own modules."));
+        }
+        Clash(record) => say(format!("{}'s headers clash with the kernel's or with its own", record.title))
+            .detail("That happens when they were made for another kernel, or only some of them are used."),
+        Absent => say("the kernel's headers are not installed").instruct("install them, and build again"),
+        Incomplete(None) => say("the kernel's headers lack their generated files")
             .note("`make oldconfig && make prepare` is only for a kernel's source tree of your own."),
-        _ => say("modcheck does not know the cause of its first error").advise("look for that error in the project's bug reports and later releases"),
-    }
+        NotOffered { releasever } => say(format!("the repositories do not have the headers of {kernel}"))
+            .advise(match (releasever, rhel_release(kernel)) {
+                (Some(asked), Some(own)) if *asked != own => format!("ask the repositories of {own}, and not of {asked}: pass --releasever={own}, which a driver container takes from RHEL_VERSION"),
+                _ => "enable the repositories of the release that this kernel is from; for dnf, --releasever chooses it".to_owned(),
+            })
+            .advise("move to a kernel whose kernel-devel or linux-headers package they have"),
+    };
+    failed(text, about)
 }
 
 /// 8.8 for a kernel that has `.el8_8` in its name.
 fn rhel_release(kernel: &str) -> Option<String> {
     let (major, minor) = kernel.split('.').find_map(|part| part.strip_prefix("el")?.split_once('_'))?;
     Some(format!("{major}.{minor}"))
+}
+
+fn dkms_state(failure: &DkmsState, about: About<'_>) -> Text {
+    use DkmsState::*;
+    let (package, name, kernel) = (about.diagnosis.package(), package_name(about), about.kernel());
+    let by_hand = |text: Text| {
+        let is_installed = about.diagnosis.target.is_some_and(|target| target.source.is_none());
+        text.when(!is_installed, |text| {
+            text.advise("run `dkms install` for it once the kernel is installed, before you reboot")
+        })
+    };
+    match failure {
+        NoSource(_) => say(format!("DKMS still lists {name}, whose source is gone"))
+            .advise("reinstall the package that has its source"),
+        NoSourceDir(dir) => say(format!("DKMS finds no source in {dir}"))
+            .advise_with(
+                "compare the name and the version with those that are there",
+                [Command::new(["ls", "/usr/src"]), Command::new(["dkms", "status"])],
+            )
+            .advise("reinstall the package that has its source"),
+        AlreadyAdded => {
+            let install = package.map(|package| Command::new(["dkms", "install", &package.id()]));
+            say(format!("DKMS already has {name}, and will not add it again"))
+                .advise_with("go on without adding it", install)
+        }
+        NotInstalled { is_built: true } => say("DKMS has built it, but has not installed that build"),
+        NotInstalled { .. } => say("DKMS has its source, but has not built it for this kernel")
+            .note("If that build fails, `modcheck explain` says why. DKMS skips a kernel that has no headers."),
+        NoAutoinstall { can_override } => {
+            by_hand(say("DKMS will not build it, because AUTOINSTALL is not on")).advise(match can_override {
+                true => format!("set AUTOINSTALL=yes in /etc/dkms/{}.conf", package.map_or("NAME", |it| &it.name)),
+                false => {
+                    "set AUTOINSTALL=yes in its own dkms.conf: this dkms does not take that setting from /etc/dkms"
+                        .to_owned()
+                }
+            })
+        }
+        AutoinstallDisabled => by_hand(say("DKMS will build nothing, because /etc/dkms/no-autoinstall exists"))
+            .advise("remove that file, if it is no longer wanted"),
+        StoppedByLostSource(PackageId { name, version }, _) => {
+            say(format!("this dkms will build nothing, because it still lists {name} {version}, whose source is gone"))
+        }
+        StoppedByBadConf(PackageId { name, version }) => {
+            by_hand(say(format!("DKMS will build nothing, because it rejects the dkms.conf of {name} {version}")))
+                .advise("correct that file, or remove its package")
+        }
+        Needs(packages) => {
+            let text = say(format!("DKMS must build {packages} first"));
+            failed(text.advise(format!("install {packages} for this kernel, and then build it again")), about)
+        }
+        BuiltTooEarly(provider) => say(format!("DKMS will build it before {provider}, which it needs"))
+            .detail("DKMS goes by the alphabet, and its dkms.conf has no BUILD_DEPENDS.")
+            .advise_with(
+                "once the kernel is installed and before you reboot, get the command that rebuilds it",
+                [Command::new(["modcheck", "scan", "-k", kernel])],
+            ),
+        Superseded(later) => {
+            say(format!("DKMS still lists this version, though {later} is installed")).advise(format!(
+                "if it is no longer wanted, run `dkms remove {} --all`, and then `dkms autoinstall`",
+                package.map(PackageId::id).unwrap_or_default()
+            ))
+        }
+        OldKernel(running) => say(format!("DKMS found no headers for the old kernel {kernel}"))
+            .detail(format!("The machine runs {running}, so this matters only if you boot the old one again."))
+            .advise(format!("ignore it, or remove the packages of {kernel} so that DKMS stops trying")),
+    }
+}
+
+fn unrecognized(failure: &Unrecognized, about: About<'_>) -> Text {
+    use Unrecognized::*;
+    match failure {
+        Error => say("modcheck does not know the cause of its first error")
+            .advise("look for that error in the project's bug reports and later releases"),
+        Unexplained { holds_make_log: true, .. } => say("modcheck does not know the error")
+            .advise("read the lines before make's first `***` in the log, or else its last ones"),
+        Unexplained { make_log: Some(log), .. } | SeeLog(log) => say("this log does not say why")
+            .advise_with("read the build's own log", [Command::new(["modcheck", "explain", log])]),
+        Unexplained { .. } => say("this log does not say why")
+            .advise("give modcheck the whole of the build's output, with standard error"),
+        HeaderNotFound { header, ignores_extra_cflags } => {
+            header_not_found(header, *ignores_extra_cflags).advise(other_release(about))
+        }
+    }
+}
+
+/// Why a package that could be built is missing, as a sentence of another finding.
+pub fn not_built(failure: &BuildFailure, about: About<'_>) -> String {
+    let sentences: [(BuildFailure, &str); 4] = [
+        (Headers::Absent.into(), "It could not be built, because this kernel's headers are not installed."),
+        (DkmsState::NotInstalled { is_built: true }.into(), "It is built, but that build is not installed."),
+        (
+            DkmsState::NotInstalled { is_built: false }.into(),
+            "There is neither a build for this kernel nor the log of a failed one.",
+        ),
+        (
+            DkmsState::NoAutoinstall { can_override: true }.into(),
+            "Its dkms.conf does not set AUTOINSTALL, so DKMS skips it for each new kernel.",
+        ),
+    ];
+    let own = sentences.into_iter().find(|(known, _)| known == failure).map(|(_, sentence)| sentence.to_owned());
+    own.unwrap_or_else(|| format!("{}.", build(failure, about, true).message))
 }

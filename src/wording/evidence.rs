@@ -5,10 +5,10 @@ use super::mismatch::headers;
 use super::runtime::noun;
 use super::text::{About, Text, few};
 use crate::diagnose::cause::Effect;
-use crate::diagnose::evidence::{Evidence, Lapse, LoggedFault, PathSource};
+use crate::diagnose::evidence::{Evidence, LoggedFault, PathSource};
 use crate::knowledge::provider::Provider;
 use crate::loader::{Refusal, VersionFault};
-use crate::model::log::TraceKind;
+use crate::log::messages::TraceKind;
 use crate::model::prose::{count, first_of, list};
 use crate::model::types::{Difference, Moved};
 use crate::model::{Name, distinct};
@@ -55,10 +55,7 @@ pub fn add(text: Text, evidence: &Evidence, about: About<'_>) -> Text {
         Evidence::InUse(Reason::Loaded) => "It is loaded now.".to_owned(),
         Evidence::InUse(Reason::Hardware) => "It drives a device of this machine.".to_owned(),
         Evidence::InTreeTakesOver => format!("The in-tree {} would load in place of the one that is in use.", about.name()),
-        Evidence::Lapse(Lapse::NoHeaders) => "It could not be built, because this kernel's headers are not installed.".to_owned(),
-        Evidence::Lapse(Lapse::NoAutoinstall) => "Its dkms.conf does not set AUTOINSTALL, so DKMS skips it for each new kernel.".to_owned(),
-        Evidence::Lapse(Lapse::NotInstalled) => "It is built, but that build is not installed.".to_owned(),
-        Evidence::Lapse(Lapse::NotBuilt) => "There is neither a build for this kernel nor the log of a failed one.".to_owned(),
+        Evidence::NotBuilt(failure) => super::build::not_built(failure, about),
         Evidence::Source(file, line) => format!("That is at {file}:{line}, in code that is compiled for this kernel."),
         Evidence::Support(_) if about.is(Effect::Warns) => return text,
         Evidence::Support(support) => return text.details(stated(support)),

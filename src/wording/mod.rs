@@ -9,11 +9,11 @@ mod linking;
 mod machine;
 pub mod manual;
 mod mismatch;
-mod package;
 mod recipes;
 pub mod remedy;
 mod runtime;
-mod source;
+#[cfg(test)]
+mod tests;
 mod text;
 pub mod unknown;
 pub mod upgrade;
@@ -78,13 +78,12 @@ fn finding(problem: &Problem, diagnosis: &Diagnosis<'_>, verbose: bool) -> (Find
         Cause::BadFile(cause) => file::file(cause, about),
         Cause::BadSignature(cause) => file::signature(cause),
         Cause::Blocked(cause) => machine::blocked(cause, about),
-        Cause::Installation(cause) => machine::installation(cause, about, has_remedy || diagnosis.has_obstacle()),
+        Cause::Installation(cause) => machine::installation(cause, about, has_remedy || diagnosis.has_blocker()),
         Cause::Unknown(cause) => unknown::unknown(cause, about),
         Cause::Assumption(cause) => unknown::assumption(cause),
         Cause::Build(cause) => build::build(cause, about, has_remedy),
-        Cause::Package(cause) => package::text(cause, about, has_remedy),
-        Cause::Risk(cause) => source::text(cause, about),
-        Cause::Upgrade(cause) => upgrade::text(cause, about),
+        Cause::Unproven(cause) => upgrade::unproven(cause, about),
+        Cause::Lost(cause) => upgrade::lost(cause, about),
         Cause::Busy(cause) => busy::text(cause, about),
         Cause::Runtime(cause) => runtime::runtime(cause, about),
     };

@@ -3,9 +3,9 @@
 use super::mismatch::absence;
 use super::text::{About, Text, few, say};
 use crate::diagnose::cause::Runtime;
+use crate::log::messages::{Fact, Log, Message, Ordered, TraceKind};
 use crate::model::command::Command;
 use crate::model::errno::Errno;
-use crate::model::log::{Fact, Log, Message, Ordered, TraceKind};
 
 pub const FIND_DRIVER: &str = "look for an adapter driver that is refused, or is a dummy";
 

@@ -83,6 +83,7 @@ pub fn assumption(cause: &Assumption) -> Text {
             say("modprobe runs a command for it, which is assumed to load it")
                 .detail(format!("{file} has it run `{command}`."))
         }
+        Assumption::InstallHookPasses => say("its PRE_INSTALL script was not run, and is assumed to allow the install"),
         Assumption::OnlyAName(real) => say(format!("it is only a name for {real}, which does the work and will load")),
     }
 }

@@ -6,20 +6,22 @@ use std::fs;
 use crate::support::project_path;
 
 /// Each layer, and all that it may import.
-const LAYERS: [(&str, &str); 13] = [
+const LAYERS: [(&str, &str); 15] = [
     ("model", ""),
     ("formats", "model"),
     ("knowledge", "model"),
     ("loader", "model"),
     ("report", "model"),
-    ("system", "model formats knowledge"),
-    ("build", "model formats knowledge system"),
+    ("failures", "model formats knowledge"),
+    ("log", "model formats failures"),
+    ("system", "model formats knowledge failures log"),
+    ("build", "model formats knowledge log system"),
     ("hooks", "model formats system"),
-    ("diagnose", "model formats knowledge loader system build"),
-    ("remedy", "model formats knowledge system diagnose"),
-    ("wording", "model knowledge loader system diagnose remedy"),
-    ("commands", "model formats knowledge system build hooks diagnose remedy wording"),
-    ("cli", "model formats report system build hooks diagnose remedy wording commands"),
+    ("diagnose", "model formats knowledge loader failures log system build"),
+    ("remedy", "model formats knowledge failures system diagnose"),
+    ("wording", "model formats knowledge loader failures log system build diagnose remedy"),
+    ("commands", "model formats knowledge log system build hooks diagnose remedy wording"),
+    ("cli", "model formats report log system build hooks diagnose remedy wording commands"),
 ];
 
 /// The text of each module without its tests and comments, by its path such as `system::root`.
@@ -42,7 +44,11 @@ fn imports() -> BTreeMap<String, BTreeSet<String>> {
     let of = |module: &str, text: &str| {
         let flat = text.replace("{\n", "{").replace(",\n", ",");
         let starts = ["crate::", "super::", "self::"].into_iter().flat_map(|start| flat.match_indices(start));
-        let mut found = BTreeSet::new();
+        // A directory's mod.rs can name its own files with no such start.
+        let declared =
+            text.lines().filter_map(|line| line.trim_start_matches("pub ").strip_prefix("mod ")?.strip_suffix(';'));
+        let own = declared.filter(|name| flat.contains(&format!("{name}::"))).map(|name| format!("{module}::{name}"));
+        let mut found: BTreeSet<String> = own.filter(|child| sources.contains_key(child)).collect();
         for (at, _) in starts.filter(|(at, _)| !flat[..*at].ends_with(':')) {
             let end = flat[at..].find(|c: char| !c.is_alphanumeric() && !"_:".contains(c)).unwrap();
             let (path, rest) = flat[at..].split_at(end);

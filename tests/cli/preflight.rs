@@ -180,7 +180,7 @@ fn packages_are_checked_as_if_they_were_installed() {
 }
 
 #[test]
-fn an_old_dkms_stops_at_a_stale_version_and_waits_for_an_absent_package() {
+fn an_old_dkms_stops_at_a_stale_version_and_any_waits_for_an_absent_package() {
     let (machine, kernel, _) = Machine::upgraded();
     machine.dkms_package(&kernel, "acme", "");
     machine.dkms_package(&kernel, "above", "BUILD_DEPENDS[0]=absent");
@@ -189,7 +189,7 @@ fn an_old_dkms_stops_at_a_stale_version_and_waits_for_an_absent_package() {
     machine.link("/var/lib/dkms/other/0.9/source", "/usr/src/other-0.9");
     let stopped = preflight(&machine, &[]).module("acme").refused_for("module-missing");
     machine.write("/usr/sbin/dkms", "echo \"dkms-3.2.0\"\n");
-    preflight(&machine, &[]).exits(3);
+    assert_eq!(preflight(&machine, &[]).with_verdict("refused"), ["above"]);
 
     machine.write("/usr/sbin/dkms", "echo \"dkms-3.0.10\"\n");
     machine.stand_in("dkms", "");

@@ -1,78 +1,49 @@
-//! `modcheck preflight --build`, with recipes that stand in for a compiler by copying a module.
+//! What `modcheck preflight --build` concludes. `trial_sandbox` has what it must not do.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
 
+use crate::package_managers::repository::{Manager, Repository};
+use crate::support::trial::{API_ERROR, Sleeper, listing};
 use crate::support::*;
 
-/// A package whose build runs `script`, and then gives `module`.
-fn package(machine: &Machine, module: &Ko, script: &str, lines: &str) {
-    let (name, source) = (&module.name, format!("/usr/src/{}-1.0", module.name));
-    machine.dkms_add(name, "1.0", &[name], &format!("MAKE[0]=\"sh -e build $kernelver\"\nCLEAN=true\n{lines}"));
-    machine.write(&format!("{source}/build"), format!("{script}\ncp ready {name}.ko\n"));
-    machine.write(&format!("{source}/ready"), module.bytes());
-}
-
-fn command(machine: &Machine, arguments: &[&str]) -> Command {
-    fs::create_dir_all(machine.work("tmp")).unwrap();
-    let mut command = machine.command(&[&["preflight", "--build"], arguments].concat());
-    command.env("TMPDIR", machine.work("tmp"));
-    command
-}
-
-fn build(machine: &Machine, arguments: &[&str]) -> Report {
-    Report::of(&mut command(machine, arguments))
-}
-
-fn listing(dir: &str) -> Vec<(std::path::PathBuf, Option<Vec<u8>>)> {
-    let entries = walkdir::WalkDir::new(dir).min_depth(1).sort_by_file_name().into_iter().map(Result::unwrap);
-    entries.map(|entry| (entry.path().to_owned(), fs::read(entry.path()).ok())).collect()
-}
-
 #[test]
+#[ignore = "needs dkms"]
 fn the_result_is_checked_and_nothing_is_changed() {
     let (machine, kernel, next) = Machine::upgraded();
     let attempts = "test $(id -u) != 0\ntest -e /lib/modules/$1/build/Module.symvers
 touch /var/lib/dkms/new /usr/src/new /lib/modules/$1/build/new /usr/src/stale-1.0/new 2>/dev/null || true
 mkdir -p locked/in && chmod 500 locked";
-    package(&machine, &next.module("good"), attempts, "");
-    package(&machine, &kernel.module("stale"), "", "");
+    machine.buildable(&next.module("good"), attempts, "");
+    machine.buildable(&kernel.module("stale"), "", "");
     let before = listing(&machine.root());
-    let report = build(&machine, &[]);
+    let report = machine.trial(&[]);
     report.exits(1).module("good").loads();
     report.module("stale").refused_for("wrong-kernel");
     assert!(listing(&machine.root()) == before);
     assert_eq!(listing(&machine.work("tmp")), []);
-    assert_has(&Run::of(&mut command(&machine, &[])).stderr, &["[1/2] building good 1.0"]);
+    assert_has(&Run::of(&mut machine.trial_command(&[])).stderr, &["[1/2] building good 1.0"]);
 }
 
 #[test]
+#[ignore = "needs dkms"]
 fn a_failure_is_diagnosed_and_its_log_is_kept() {
     let (machine, _, next) = Machine::upgraded();
-    package(
-        &machine,
-        &next.module("api"),
-        "echo \"a.c:1:1: error: implicit declaration of function 'strlcpy'\"; exit 2",
-        "",
-    );
-    package(&machine, &next.module("silent"), "exit 1", "");
-    package(&machine, &next.module("misplaced"), "", "BUILT_MODULE_LOCATION[0]=src");
-    package(&machine, &next.module("denied"), "echo 'a.c:1:1: fatal error: /root/a.h: Permission denied'; exit 1", "");
-    package(&machine, &next.module("excluded"), "", "BUILD_EXCLUSIVE_KERNEL=$(echo none)");
-    package(&machine, &next.module("slow"), "sleep 30", "");
-    let report = build(&machine, &["--timeout", "3"]);
+    machine.buildable(&next.module("api"), &format!("{API_ERROR}; exit 2"), "");
+    machine.buildable(&next.module("silent"), "exit 1", "");
+    machine.buildable(&next.module("misplaced"), "", "BUILT_MODULE_LOCATION[0]=src");
+    machine.buildable(&next.module("denied"), "echo 'a.c:1:1: fatal error: /root/a.h: Permission denied'; exit 1", "");
+    machine.buildable(&next.module("excluded"), "", "BUILD_EXCLUSIVE_KERNEL=$(echo none)");
+    let report = machine.trial(&[]);
     for (module, reason) in [("api", "kernel-api"), ("silent", "unrecognized"), ("misplaced", "recipe")] {
         assert_eq!(report.exits(1).module(module).is("refused").because_of(reason).code, "build-failed");
     }
     assert_has(&fs::read_to_string(report.module("api").build_log.unwrap()).unwrap(), &["strlcpy"]);
-    assert_eq!(report.with_verdict("unknown"), ["denied", "slow"]);
+    assert_eq!(report.with_verdict("unknown"), ["denied"]);
     assert!(report.module("excluded").accepted);
 }
 
 #[test]
+#[ignore = "needs dkms"]
 fn a_consumer_is_built_against_its_provider_s_new_build_and_a_half_fix_is_caught() {
     let (machine, kernel, next) = Machine::upgraded();
     let ofed = Ofed::default();
@@ -89,62 +60,23 @@ fn a_consumer_is_built_against_its_provider_s_new_build_and_a_half_fix_is_caught
     let needs_tree = format!("test -e {tree}/Module.symvers");
     let consumer = |name: &str, headers: &str, lines: &[u16]| {
         let module = next.rdma_user(name, OFED).warns_at(&format!("{headers}/include/rdma/ib_verbs.h"), lines);
-        package(&machine, &module, &needs_tree, "BUILD_DEPENDS[0]=mlnx-ofed-kernel");
+        machine.buildable(&module, &needs_tree, "BUILD_DEPENDS[0]=mlnx-ofed-kernel");
     };
     consumer("fixed", &tree, &Ofed::WARNINGS);
     consumer("half", &next.sources(), &Ofed::KERNEL_WARNINGS);
-    let report = build(&machine, &[]);
+    let report = machine.trial(&[]);
     report.module("ib_core").loads();
     report.module("fixed").loads();
     report.exits(1).module("half").defective_for("header-mix");
 }
 
 #[test]
-fn an_ordinary_user_can_build_and_cannot_be_harmed_by_it() {
-    let (machine, _, next) = Machine::upgraded();
-    let mine = machine.file("home/mine", "kept");
-    package(&machine, &next.module("good"), &format!("! echo lost >{mine}"), "");
-    let mut as_user = Command::new(machine.work("modcheck"));
-    machine.shell(&format!("mkdir tmp && cp {} . && chmod -R a+rwX ..", env!("CARGO_BIN_EXE_modcheck")));
-    fs::set_permissions(&mine, fs::Permissions::from_mode(0o666)).unwrap();
-    if machine.shell("id -u").stdout.trim() == "0" {
-        as_user.uid(12345).gid(12345);
-    }
-    Report::of(as_user.args(["preflight", "--build", "--root", &machine.root()]).env("TMPDIR", machine.work("tmp")))
-        .exits(0)
-        .only()
-        .loads();
-    assert_eq!(fs::read_to_string(mine).unwrap(), "kept");
-}
-
-#[test]
-fn an_interrupt_stops_the_build_and_leaves_nothing() {
-    let (machine, _, next) = Machine::upgraded();
-    let seconds = format!("9999.{}", std::process::id());
-    package(&machine, &next.module("slow"), &format!("setsid sleep {seconds} &\nwait"), "");
-    let is_running = || {
-        let lines =
-            fs::read_dir("/proc").unwrap().filter_map(|entry| fs::read(entry.ok()?.path().join("cmdline")).ok());
-        lines.into_iter().any(|line| line == format!("sleep\0{seconds}\0").as_bytes())
-    };
-    let (mut child, start) =
-        (command(&machine, &[]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(), Instant::now());
-    while !is_running() {
-        assert!(start.elapsed() < Duration::from_secs(60), "the build did not start");
-        std::thread::sleep(Duration::from_millis(50));
-    }
-    machine.shell(&format!("kill -TERM {}", child.id()));
-    assert_eq!(child.wait().unwrap().code(), None);
-    assert!(!is_running());
-    assert_eq!(listing(&machine.work("tmp")), []);
-}
-
-#[test]
+#[ignore = "needs dkms"]
 fn an_unsigned_trial_does_not_settle_a_kernel_that_requires_signatures() {
     let (machine, kernel, next) = Machine::upgraded();
     machine.boot(&kernel, "module.sig_enforce=1");
-    package(&machine, &next.module("good"), "", "");
-    assert_has(&build(&machine, &[]).exits(3).only().finding("evidence-missing").message, &["requires signed modules"]);
+    machine.buildable(&next.module("good"), "", "");
+    assert_has(&machine.trial(&[]).exits(3).only().finding("evidence-missing").message, &["requires signed modules"]);
 }
 
 #[test]
@@ -162,25 +94,35 @@ License: MIT\nSource0: acme.ko\nAutoReqProv: no\n%description\n%install\ninstall
     machine.link("/usr/src/akmods/acme-kmod.latest", "acme-kmod-1.0-1.src.rpm");
     machine.shell("rpmbuild -bs --define \"_topdir $PWD\" spec && cp SRPMS/* ../root/usr/src/akmods");
     machine.json(&["preflight"]).exits(3);
-    build(&machine, &[]).exits(0).module("acme").loads();
+    machine.trial(&[]).exits(0).module("acme").loads();
 }
 
 #[test]
+#[ignore = "needs dkms"]
 fn a_trial_heeds_the_settings_that_only_a_run_shows() {
     let (machine, _, next) = Machine::upgraded();
     for (name, settings) in [
         ("manual", "[ $kernelver = 4.19 ] || AUTOINSTALL="),
-        ("misplaced", "DEST_MODULE_LOCATION[0]=/lib/modules/$kernelver"),
-        ("suffixed", "DEST_MODULE_NAME[0]=suffixed.ko"),
         ("obsolete", "OBSOLETE_BY=$(echo 6.2)"),
+        ("first", "BUILD_DEPENDS=$(echo second)"),
+        ("second", "BUILD_DEPENDS=first"),
+        ("hooked", ""),
+        ("gated", ""),
+        ("private", ""),
     ] {
-        package(&machine, &next.module(name), "", "");
-        machine.write(&format!("/etc/dkms/{name}.conf"), settings);
+        machine.buildable(&next.module(name), "", settings);
     }
-    package(&machine, &next.module("hooked"), "", "PRE_INSTALL=ask");
-    let report = build(&machine, &[]);
-    assert_eq!(report.with_verdict("refused"), ["manual", "misplaced", "obsolete", "suffixed"]);
+    machine.write("/etc/dkms/hooked.conf", "PRE_INSTALL=ask\n");
+    machine.write(
+        "/etc/dkms/gated.conf",
+        include_str!("../fixtures/gates/format-1.conf").replace("/usr/bin/modcheck", "/bin/sh"),
+    );
+    machine.write("/etc/dkms/private.conf", "MAKE[0]=false\n");
+    machine.shell("chmod 600 ../root/etc/dkms/private.conf");
+    let report = machine.trial(&[]);
+    assert_eq!(report.with_verdict("refused"), ["first", "manual", "obsolete", "private", "second"]);
     assert_has(&report.module("hooked").loads().finding("assumed").message, &["PRE_INSTALL"]);
+    assert_eq!(report.module("gated").loads().codes("warning"), [""; 0]);
 
     machine.file("checkout/ready", next.module("acme").bytes());
     let make = "MAKE=\"cp $dkms_tree/acme/$PACKAGE_VERSION/build/ready acme.ko\"";
@@ -188,5 +130,102 @@ fn a_trial_heeds_the_settings_that_only_a_run_shows() {
         "checkout/dkms.conf",
         format!("PACKAGE_NAME=acme PACKAGE_VERSION='#MODULE_VERSION#'\nDEST_MODULE_LOCATION=/updates\n{make}\n"),
     );
-    build(&machine, &["checkout"]).exits(0).only().loads();
+    machine.trial(&["checkout"]).exits(0).only().loads();
+}
+
+#[test]
+#[ignore = "needs dkms"]
+fn what_was_only_read_from_dkms_conf_refuses_nothing() {
+    let (machine, _, next) = Machine::upgraded();
+    machine.buildable(
+        &next.module("undone"),
+        "",
+        "BUILD_EXCLUSIVE_KERNEL=^5\nundo() { unset $1; }\nundo BUILD_EXCLUSIVE_KERNEL",
+    );
+    machine.buildable(&next.module("supplied"), "", "unset AUTOINSTALL\n: ${AUTOINSTALL:=yes}");
+    // ZFS names its script so, and builds nothing without it.
+    machine.buildable(&next.module("configured"), "test -e probed", "PRE_BUILD=\"probe\n  --kernel $kernelver\n\"");
+    machine.install_script(&machine.path("/usr/src/configured-1.0/probe"), "touch probed; echo done >/dev/stderr");
+    assert_eq!(machine.trial(&[]).exits(0).with_verdict("loads"), ["configured", "supplied", "undone"]);
+}
+
+#[test]
+#[ignore = "needs dkms"]
+fn what_only_the_sandbox_stops_is_unknown() {
+    let (machine, _, next) = Machine::upgraded();
+    for (name, script) in [
+        ("asks", "echo 'Please run this as root'; exit 1"),
+        ("gives", "install -o root build copy"),
+        ("writes", "touch /lib/modules/$1/build/include/acme.h"),
+        ("fetches", "bash -c ': </dev/tcp/127.0.0.1/9'"),
+        ("unreadable", ""),
+        ("plain", ""),
+    ] {
+        machine.buildable(&next.module(name), script, "");
+    }
+    make_unreadable(&machine.path("/usr/src/unreadable-1.0/ready"));
+    let report = machine.trial(&[]);
+    assert_eq!(report.exits(3).with_verdict("loads"), ["plain"]);
+    assert_has(&fs::read_to_string(report.module("fetches").build_log.unwrap()).unwrap(), &["Network is unreachable"]);
+}
+
+#[test]
+#[ignore = "needs dkms"]
+fn a_failure_that_was_certain_before_a_timeout_is_reported() {
+    let ((machine, _, next), sleep) = (Machine::upgraded(), Sleeper::new().command());
+    machine.buildable(
+        &next.module("failed"),
+        &format!("{API_ERROR}\necho 'make[1]: *** [Makefile:2: a.o] Error 1'\n{sleep}"),
+        "",
+    );
+    machine.buildable(&next.module("probing"), &format!("{API_ERROR}\n{sleep}"), "");
+    let report = machine.trial(&["--timeout", "10"]);
+    report.module("failed").is("refused").because_of("kernel-api");
+    assert_has(&report.module("probing").is("unknown").finding("evidence-missing").message, &["after 10 seconds"]);
+}
+
+#[test]
+#[ignore = "needs dkms"]
+fn a_source_keeps_its_times_and_a_moved_tree_its_path() {
+    let (machine, _, next) = Machine::upgraded();
+    machine.buildable(&next.module("acme"), "test old -ot new && test $PWD = /srv/dkms/acme/1.0/build", "");
+    machine.write("/etc/dkms/framework.conf", "dkms_tree=/srv/dkms\n");
+    machine.shell(
+        "cd ../root && mkdir srv && mv var/lib/dkms srv && cd usr/src/acme-1.0 && touch new && touch -d yesterday old",
+    );
+    machine.trial(&[]).exits(0).only().loads();
+}
+
+#[test]
+fn without_dkms_the_package_to_install_is_named() {
+    let (machine, _, next) = Machine::upgraded();
+    machine.buildable(&next.module("acme"), "", "BUILD_EXCLUSIVE_KERNEL=^5");
+    ["bash", "make", "gcc"].iter().for_each(|program| machine.write(&format!("/usr/bin/{program}"), ""));
+    assert_eq!(
+        machine.trial(&[]).exits(3).only().finding("evidence-missing").fixes[0].commands,
+        ["apt-get install dkms"]
+    );
+}
+
+#[test]
+#[ignore = "needs dkms and dpkg-deb"]
+fn a_trial_has_the_compiler_and_the_modules_that_come_with_the_kernel() {
+    let (kernel, repository) = (Kernel::debian(), Repository::new(Manager::Apt));
+    let (machine, compiler, next) = (Machine::with(&kernel), Machine::empty(), kernel.successor(NEXT_RELEASE));
+    machine.boot(&kernel, "");
+    machine.buildable(
+        &next.module("acme"),
+        "test \"$(gcc)\" = new && gcc-99 && ls /lib/modules/$1/kernel/drivers/*/core/ib_core.ko",
+        "",
+    );
+    machine.trial(&["-k", &repository.dir()]).exits(1);
+    for name in ["gcc", "gcc-99"] {
+        compiler.install_script(&compiler.path(&format!("/usr/bin/{name}")), "echo new");
+    }
+    repository.add("gcc-99", "2", &compiler);
+    machine.trial(&["-k", &repository.dir()]).exits(0).only().loads();
+
+    // The cache keeps a compiler that has been superseded.
+    machine.write("/var/lib/dpkg/status", "Package: gcc-99\nStatus: install ok installed\nVersion: 1:1\n");
+    machine.trial(&["-k", &repository.dir()]).only().finding("build-failed");
 }

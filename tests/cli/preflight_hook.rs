@@ -9,6 +9,8 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use crate::package_managers::repository::{Manager, Repository};
+use crate::support::trial::{Sleeper, listing};
 use crate::support::*;
 
 const SCRIPT: &str = "/etc/modcheck/preflight-hook";
@@ -215,7 +217,12 @@ fn run_script(machine: &Machine, program: &str, seconds: u32, package: &str) -> 
         .replace("/usr/bin/modcheck", program)
         .replace("3600", &seconds.to_string());
     let arguments = [package, &machine.file("hook", script), &machine.root()];
-    Run::of(Command::new("/bin/sh").args(["-c", "echo \"$0\" | sh \"$1\" apt \"$2\""]).args(arguments))
+    Run::of(
+        Command::new("/bin/sh")
+            .args(["-c", "echo \"$0\" | sh \"$1\" apt \"$2\""])
+            .args(arguments)
+            .env("TMPDIR", machine.work("tmp")),
+    )
 }
 
 #[test]
@@ -241,4 +248,28 @@ fn without_modcheck_the_script_warns_only_of_a_kernel() {
         assert_has(&run(kernel).exits(0).stdout, &["is gone", &format!("rm {}", machine.work("hook"))]);
     }
     assert_eq!(run("/cache/linux-x/bash_5.deb").exits(0).stdout, "");
+}
+
+#[test]
+#[ignore = "needs dkms and dpkg-deb"]
+fn the_released_script_builds_and_blocks_even_if_builds_hang_or_tmpdir_is_gone() {
+    let (kernel, repository, sleeper) = (Kernel::debian(), Repository::new(Manager::Apt), Sleeper::new());
+    let (machine, next) = (Machine::with(&kernel), kernel.successor(NEXT_RELEASE));
+    machine.boot(&kernel, "");
+    machine.buildable(&next.module("acme"), "", "");
+    let packages =
+        ["image", "headers"].map(|part| format!("{}/linux-{part}-{NEXT_RELEASE}_2_all.deb", repository.dir()));
+    let run = |seconds: u32| run_script(&machine, env!("CARGO_BIN_EXE_modcheck"), seconds, &packages.join("\n"));
+    assert_has(&run(50).exits(0).stdout, &["TMPDIR", "not known whether acme"]);
+    machine.install_all(&kernel, &[&kernel.module("by_hand")]);
+    machine.load(&kernel.module("by_hand"), &[]);
+    run(50).exits(10);
+
+    fs::create_dir(machine.work("tmp")).unwrap();
+    assert_has(&run(50).exits(10).stdout, &["will load", "by_hand, in use here"]);
+    for name in ["first", "second", "third"] {
+        machine.buildable(&next.module(name), &format!("trap '' TERM\n{}", sleeper.command()), "");
+    }
+    run(8).exits(10);
+    assert!(!sleeper.is_running() && listing(&machine.work("tmp")).iter().all(|(path, _)| path.is_file()));
 }

@@ -91,5 +91,5 @@ fn the_recipe_and_the_stated_range_are_risks_from_the_release_that_they_fail_on(
     machine.file("acme/Makefile", "all:\n\tmake -C $(KDIR) SUBDIRS=$(PWD)\n");
     assert_eq!(at_risk("SUBDIRS"), [true; 3]);
     machine.file("acme/dkms.conf", "");
-    assert_eq!(at_risk("lacks PACKAGE_NAME"), [true; 3]);
+    assert_eq!(at_risk("PACKAGE_NAME is missing"), [true; 3]);
 }

@@ -6,8 +6,8 @@ use std::fs;
 use std::process::ExitCode;
 
 use modcheck::{
-    Checker, Code, Error, Finding, Fix, InputError, ModuleResult, ProviderSummary, Scope, Severity, Status, Symbol,
-    TargetSummary, Verdict,
+    Checker, Code, Error, Finding, Fix, InputError, ModuleResult, NeededBy, PackageSummary, ProviderSummary, Reason,
+    Scope, Severity, Status, Symbol, TargetSummary, Verdict,
 };
 
 use crate::support::*;
@@ -53,8 +53,8 @@ fn every_public_item_keeps_its_type() {
     macro_rules! each {
         ($test:ident: $($kind:ty),*) => { $($test::<$kind>();)* };
     }
-    each!(is_value: Code, Error, Finding, Fix, InputError, ModuleResult, ProviderSummary, modcheck::Report, Scope, Severity, Status, Symbol, TargetSummary, Verdict);
-    each!(is_json: Code, Finding, Fix, InputError, ModuleResult, ProviderSummary, modcheck::Report, Severity, Symbol, TargetSummary, Verdict);
+    each!(is_value: NeededBy, PackageSummary, Reason, Code, Error, Finding, Fix, InputError, ModuleResult, ProviderSummary, modcheck::Report, Scope, Severity, Status, Symbol, TargetSummary, Verdict);
+    each!(is_json: NeededBy, PackageSummary, Reason, Code, Finding, Fix, InputError, ModuleResult, ProviderSummary, modcheck::Report, Severity, Symbol, TargetSummary, Verdict);
     let _: fn() -> ExitCode = modcheck::run_command_line;
 
     let checker: Checker = Checker::new().root(project_path("examples/drbd-on-ofed/root")).kernel(RELEASE);
@@ -88,6 +88,29 @@ fn every_public_item_keeps_its_type() {
     } = results[0].clone();
     let _: ([Option<String>; 6], Option<usize>, bool) =
         ([module, version, path, kernel, feature, accepted_reason], target, accepted);
+    let ModuleResult { package, in_use, needed_by, build_log, .. } = results[0].clone();
+    let package = package.map(|PackageSummary { name, version, .. }| [name, version]);
+    let _: (Option<[String; 2]>, Option<bool>, Option<NeededBy>, Option<String>) =
+        (package, in_use, needed_by, build_log);
+    let _: Option<Reason> = findings[0].reason;
+    let needs = [NeededBy::RootFilesystem, NeededBy::Initramfs, NeededBy::Loaded, NeededBy::Boot, NeededBy::Hardware];
+    assert_eq!(
+        serde_json::json!(needs),
+        serde_json::json!(["root-filesystem", "initramfs", "loaded", "boot", "hardware"])
+    );
+    let reasons = [
+        Reason::KernelApi,
+        Reason::UnsupportedKernel,
+        Reason::Recipe,
+        Reason::Toolchain,
+        Reason::Headers,
+        Reason::DkmsState,
+        Reason::Unrecognized,
+    ];
+    assert_eq!(
+        reasons.map(|reason| serde_json::json!(reason).as_str().unwrap().to_owned()).join(" "),
+        "kernel-api unsupported-kernel recipe toolchain headers dkms-state unrecognized"
+    );
     let Finding { code, severity, message, details, symbols, fixes, notes, caused_by, .. } = findings[0].clone();
     let Symbol { name, wanted, found, provider, provider_path, kernel_own, .. } = symbols[0].clone();
     let Fix { summary, cwd, commands, .. } = fixes[0].clone();

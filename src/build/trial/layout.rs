@@ -1,91 +1,121 @@
-//! What a trial build's view holds: the incoming packages, the sources, and the places that builds write in.
+//! What a trial's sandbox holds: the incoming packages, the sources, DKMS's settings, and the places that builds write in.
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::Duration;
 
-use super::view::View;
-use crate::build::recipe::Recipe;
+use crate::build::package::Origin;
+use crate::build::sandbox::root::{SHIM_DIR, SandboxRoot};
 use crate::build::upgrade::Upgrade;
-use crate::formats::kmod::module_stem;
+use crate::model::error::Result;
+use crate::model::package::Attributes;
 use crate::model::release::Release;
+use crate::system::dkms::source::SourceTree;
+use crate::system::dkms::{Package, SETTINGS_DIR};
 use crate::system::io::file::{BINARY_LIMIT, unreadable};
 use crate::system::io::root::{Kind, Node, Root};
 
-pub const DKMS_TREE: &str = "/var/lib/dkms";
 pub const SOURCE_TREE: &str = "/usr/src";
-/// Where a program that stands in for make is, without mount namespaces.
-pub const SHIM_DIR: &str = "/modcheck";
 /// OFED keeps a tree for each kernel at /usr/src/ofa_kernel/ARCH/KERNEL, and names the default one as an alternative.
 const TREE_DEPTH: usize = 3;
 const ALTERNATIVES: [&str; 3] = ["/etc/alternatives", "/var/lib/dpkg/alternatives", "/var/lib/alternatives"];
+/// With these, Ubuntu's dkms would enroll a key, and report a failed build.
+const HIDDEN: [&str; 2] = ["/var/lib/shim-signed", "/usr/share/apport"];
+/// Debian's packaging fills this in.
 const VERSION_MARK: &str = "#MODULE_VERSION#";
 const DEEPEST_SOURCE: usize = 64;
 
-pub fn fill(view: &mut View, upgrade: &Upgrade, recipes: &[&Recipe], install_dir: &str) -> io::Result<()> {
-    let source_of = |recipe: &Recipe| format!("{SOURCE_TREE}/{}-{}", recipe.id.name, recipe.id.version);
-    let replaced: Vec<String> = recipes.iter().map(|recipe| source_of(recipe) + "/").collect();
-    let is_needed = |path: &str| {
-        let is_in_tree = module_stem(path).is_some() && path.contains("/kernel/");
-        !is_in_tree && !replaced.iter().any(|dir| path.starts_with(dir))
-    };
+pub fn add_machine(sandbox: &mut SandboxRoot, upgrade: &Upgrade, writable: &[&str]) {
+    let now = &upgrade.now.root;
     for package in &upgrade.incoming {
         // Ubuntu's headers link to directories that may be empty.
-        package.dirs.iter().filter(|dir| dir.starts_with(SOURCE_TREE) && is_needed(dir)).for_each(|dir| view.open(dir));
-        for (path, node) in package.nodes.iter().filter(|(path, _)| is_needed(path)) {
-            view.add(path, node.clone(), package.programs.contains(path));
+        package.dirs.iter().filter(|dir| dir.starts_with(SOURCE_TREE)).for_each(|dir| sandbox.open(dir));
+        for (path, node) in &package.nodes {
+            sandbox.add(path, node.clone(), package.attributes.get(path).copied());
         }
     }
-    for recipe in recipes {
-        view.open_empty(&source_of(recipe));
-        view.open_empty(&recipe.id.usual_dir());
-        copy_source(view, recipe, &recipe.root.resolve(&recipe.dir)?, &source_of(recipe), 0)?;
-        // Debian's packaging fills this in.
-        let conf = recipe.conf();
-        if conf.contains(VERSION_MARK) {
-            let filled = conf.replace(VERSION_MARK, &recipe.id.version).into_bytes();
-            view.add(&format!("{}/dkms.conf", source_of(recipe)), Node::File(filled.into()), false);
+    let trees = dirs_of_trees(now, SOURCE_TREE, &upgrade.now.releases(), 1);
+    let alternatives = ALTERNATIVES.into_iter().filter(|dir| !trees.is_empty() && now.is_dir(dir));
+    let opened = trees.iter().map(String::as_str).chain(alternatives).chain([SOURCE_TREE]);
+    opened.chain(writable.iter().copied()).for_each(|dir| sandbox.open(dir));
+    // The sandbox may have the host's /etc.
+    for link in now.glob(&format!("{}/*", ALTERNATIVES[0])).iter().filter(|_| !trees.is_empty()) {
+        let target = now.link_at(Path::new(link)).filter(|target| target.starts_with(SOURCE_TREE));
+        target.into_iter().for_each(|target| sandbox.add(link, Node::Link(target), None));
+    }
+    for dir in HIDDEN {
+        if sandbox.plan.is_dir(dir) {
+            sandbox.open_empty(dir);
         }
     }
-    let trees = dirs_of_trees(&upgrade.now.root, SOURCE_TREE, &upgrade.now.releases(), 1);
-    let alternatives = ALTERNATIVES.into_iter().filter(|dir| !trees.is_empty() && upgrade.now.root.is_dir(dir));
-    trees
-        .iter()
-        .map(String::as_str)
-        .chain(alternatives)
-        .chain([SOURCE_TREE, DKMS_TREE, install_dir])
-        .for_each(|dir| view.open(dir));
-    // The view may have the host's /etc.
-    for link in upgrade.now.root.glob(&format!("{}/*", ALTERNATIVES[0])).iter().filter(|_| !trees.is_empty()) {
-        let target = upgrade.now.root.link_at(Path::new(link)).filter(|target| target.starts_with(SOURCE_TREE));
-        target.into_iter().for_each(|target| view.add(link, Node::Link(target), false));
+    // They are copied, so that a file that only root may read counts too.
+    sandbox.open_empty(SETTINGS_DIR);
+    let _ = copy(sandbox, &SourceTree::on_disk(now.clone(), SETTINGS_DIR.to_owned()), SETTINGS_DIR, true);
+    if !sandbox.has_mount_namespace() {
+        sandbox.add_text(&format!("{SHIM_DIR}/make"), include_str!("make-shim.sh").to_owned(), true);
     }
-    if !view.is_mounted {
-        view.add(&format!("{SHIM_DIR}/make"), Node::File(include_bytes!("make-shim.sh").to_vec().into()), true);
-    }
-    Ok(())
 }
 
-fn copy_source(view: &mut View, recipe: &Recipe, from: &Path, to: &str, depth: usize) -> io::Result<()> {
-    let root = &recipe.root;
-    for (name, kind) in root.entries(from)? {
-        let (from, to) = (from.join(&name), format!("{to}/{}", name.display()));
-        let named = |error: io::Error| io::Error::other(unreadable(&from, &error).to_string());
-        match kind {
-            Kind::Dir if depth < DEEPEST_SOURCE => {
-                view.open_empty(&to);
-                copy_source(view, recipe, &from, &to, depth + 1)?;
-            }
-            Kind::Dir => {}
-            Kind::Link => root.link_at(&from).into_iter().for_each(|target| view.add(&to, Node::Link(target), false)),
-            Kind::File => {
-                let on_disk = root.host_path(&from).and_then(|path| path.metadata()).ok();
-                let is_program = on_disk
-                    .as_ref()
-                    .map_or(recipe.programs.contains(&*from.to_string_lossy()), |it| it.mode() & 0o100 != 0);
-                if on_disk.is_none_or(|found| found.is_file()) {
-                    view.add(&to, Node::File(root.read_resolved(&from, BINARY_LIMIT).map_err(named)?), is_program);
+/// Gives a package a directory with no build in DKMS's tree, and a copy of its source, whose path is returned.
+pub fn add_package(sandbox: &mut SandboxRoot, package: &Package, origin: Origin) -> Result<String> {
+    let usual = format!("{SOURCE_TREE}/{}-{}", package.name, package.version);
+    let registered =
+        package.source.root.link_at(Path::new(&package.source.dir)).filter(|_| origin == Origin::Installed);
+    let dir = registered.as_ref().and_then(|link| link.to_str()).filter(|link| link.starts_with('/')).unwrap_or(&usual);
+    sandbox.open_empty(dir);
+    copy(sandbox, &package.source, dir, false)?;
+    let conf = package
+        .source
+        .root
+        .text(package.source.conf_file())
+        .filter(|conf| origin == Origin::Given && conf.contains(VERSION_MARK));
+    if let Some(conf) = conf {
+        sandbox.add_text(&format!("{dir}/dkms.conf"), conf.replace(VERSION_MARK, &package.version), false);
+    }
+    sandbox.open_empty(&package.dir);
+    // Without the link, dkms adds the package first.
+    if origin == Origin::Installed {
+        sandbox.add(&format!("{}/source", package.dir), Node::Link(dir.into()), None);
+    }
+    Ok(dir.to_owned())
+}
+
+/// With `is_settings`, a link to a file is followed, and what cannot be read is left out.
+fn copy(sandbox: &mut SandboxRoot, source: &SourceTree, to: &str, is_settings: bool) -> Result<()> {
+    let root = &source.root;
+    let top = root.resolve(&source.dir).map_err(|error| unreadable(&source.dir, &error))?;
+    let mut pending = vec![(top, to.to_owned(), 0)];
+    while let Some((dir, to, depth)) = pending.pop() {
+        let mut copy_entry = |name: &Path, kind: Kind| -> io::Result<()> {
+            let (from, to) = (dir.join(name), format!("{to}/{}", name.display()));
+            let on_disk = root.resolve(&from).and_then(|path| root.host_path(&path)?.metadata()).ok();
+            let held = source.attributes.get(&*from.to_string_lossy()).copied();
+            let is_file = held.is_some() || on_disk.as_ref().is_some_and(|found| found.is_file());
+            match kind {
+                Kind::Dir if depth < DEEPEST_SOURCE => {
+                    sandbox.open_empty(&to);
+                    pending.push((from, to, depth + 1));
                 }
+                Kind::Link if !(is_settings && is_file) => {
+                    root.link_at(&from).into_iter().for_each(|it| sandbox.add(&to, Node::Link(it), None))
+                }
+                _ if is_file => {
+                    let since = |found: &std::fs::Metadata| {
+                        Duration::new(found.mtime().max(0) as u64, found.mtime_nsec() as u32)
+                    };
+                    let attributes = held.or(on_disk.map(|found| Attributes::new(found.mode(), since(&found))));
+                    sandbox.add(&to, Node::File(root.read(&from, BINARY_LIMIT)?), attributes);
+                }
+                _ => {}
+            }
+            Ok(())
+        };
+        let entries = root.entries(&dir).map_err(|error| unreadable(&dir, &error));
+        for (name, kind) in if is_settings { entries.unwrap_or_default() } else { entries? } {
+            match copy_entry(Path::new(&name), kind) {
+                Err(error) if !is_settings => return Err(unreadable(dir.join(name), &error)),
+                _ => {}
             }
         }
     }

@@ -1,200 +1,209 @@
-//! Trial builds for a kernel that need not be installed. They change nothing outside a scratch directory.
+//! Trial builds for a kernel that need not be installed, by the machine's own dkms or rpmbuild, in a sandbox.
 
+mod dkms;
 mod layout;
-mod sandbox;
-mod view;
+mod result;
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-use self::layout::{DKMS_TREE, SHIM_DIR, SOURCE_TREE};
-use self::sandbox::Namespace;
-use self::view::View;
-use super::added::{Added, Maker};
+use self::dkms::Dkms;
+use self::layout::SOURCE_TREE;
+pub use self::result::{Built, FailedTrial, Limit, TrialResult};
+use super::package::{Kind, ModulePackage};
+use super::sandbox::root::SandboxRoot;
+use super::sandbox::{Sandbox, confine};
 use super::upgrade::Upgrade;
+use crate::formats::dkms_conf::DkmsConf;
 use crate::formats::kmod::module_stem;
 use crate::knowledge::family::Packaging;
-use crate::model::arch::Arch;
 use crate::model::error::{Error, Result};
-use crate::model::log::{DkmsPackage, Log, Subject};
-use crate::model::{Name, module_name};
-use crate::system::dkms;
+use crate::model::package::PackageId;
+use crate::model::{Map, Name, module_name};
+use crate::system::dkms::logs::make_log_in;
+use crate::system::dkms::rules::{DkmsRules, PROGRAM};
 use crate::system::io::file::{BINARY_LIMIT, unreadable};
+use crate::system::io::process::Running;
 use crate::system::io::root::{Node, Root};
-use crate::system::io::scratch::Scratch;
-use crate::system::io::{log, process};
 use crate::system::kernel::target::Target;
-use crate::system::machine::toolchain;
+use crate::system::machine::{Machine, toolchain};
 use crate::system::packages::archives::Unpacked;
 
-/// `/tmp` is often in memory, and a build can take gigabytes.
-const USUAL_PARENT: &str = "/var/tmp";
+/// Of each of a build's two logs: what dkms prints, and its make.log.
+pub const LONGEST_OUTPUT: u64 = 32 << 20;
 const RPM_DIR: &str = "/var/tmp/rpmbuild";
-/// Statuses of `dkms-build.sh`.
-const EXCLUDED: i32 = 77;
-const SKIPPED: i32 = 78;
+
+#[derive(Clone, Copy)]
+pub struct TimeLimit {
+    pub each: Duration,
+    /// No build goes on after this.
+    pub end: Option<Instant>,
+}
+
+/// The programs that build on a machine: its own or, if its root has none, the host's.
+pub struct Builder {
+    /// With the packages that come with the kernel.
+    pub machine: Machine,
+    base: Root,
+    /// The text of dkms, if there is one.
+    script: Option<String>,
+    pub rules: DkmsRules,
+}
 
 pub struct Trial<'a> {
-    /// Dropped before its directory.
-    view: View,
-    scratch: Scratch,
-    namespace: Option<Namespace>,
-    upgrade: &'a Upgrade,
-    target: &'a Target,
-    install_dir: String,
-    lacks_pahole: bool,
+    sandbox: Sandbox,
+    builder: &'a Builder,
+    dkms: Dkms<'a>,
+    limit: TimeLimit,
+    /// Where each DKMS package's source has been copied to.
+    sources: Map<PackageId, Result<String>>,
 }
 
-pub enum Outcome {
-    /// Its modules, and all that its installation adds to the machine.
-    Built(Vec<Name>, Vec<(String, Node)>),
-    Excluded,
-    NoAutoinstall,
-    Failed {
-        log: Box<Log>,
-        kept: String,
-    },
-    TimedOut {
-        kept: String,
-    },
+/// How a command ended, and what it printed.
+struct Ended {
+    status: Result<ExitStatus, Limit>,
+    printed: Vec<u8>,
 }
 
-/// The root whose programs build: the machine's own or, if that has none, the host's.
-pub fn builder(root: &Root) -> Result<Root> {
-    let has = |program: &&str| toolchain::find(root, program).found().is_some();
-    if ["bash", "make"].iter().all(has) { Ok(root.clone()) } else { Root::on_disk(Path::new("/")) }
-}
+impl Builder {
+    pub fn of(upgrade: &Upgrade, target: &Target) -> Result<Builder> {
+        let has = |program: &&str| toolchain::find(&upgrade.now.root, program).found().is_some();
+        let base =
+            if ["bash", "make"].iter().all(has) { upgrade.now.root.clone() } else { Root::on_disk(Path::new("/"))? };
+        let (mut root, own) = (base.clone(), &upgrade.machine_of(target).root);
+        upgrade.incoming.iter().for_each(|package| package.add_to(&mut root));
+        let with_dkms = if own.exists(PROGRAM) { own } else { &root };
+        let script = toolchain::find(with_dkms, "dkms").found().and_then(|file| with_dkms.text(file));
+        Ok(Builder {
+            rules: DkmsRules::of(script.as_deref().unwrap_or_default()),
+            script,
+            machine: Machine::new(root),
+            base,
+        })
+    }
 
-fn parent_dir() -> PathBuf {
-    let usual = Path::new(USUAL_PARENT);
-    if std::env::var_os("TMPDIR").is_none() && usual.is_dir() { usual.to_owned() } else { std::env::temp_dir() }
+    /// The program that builds a package, and the package that has that, if it is not installed.
+    pub fn lacks(&self, package: &ModulePackage) -> Option<(&'static str, &'static str)> {
+        match package.is_akmod() {
+            true => toolchain::find(&self.machine.root, "rpmbuild").is_absent().then_some(("rpmbuild", "rpm-build")),
+            false => self.script.is_none().then_some(("dkms", "dkms")),
+        }
+    }
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(upgrade: &'a Upgrade, target: &'a Target, packages: &[&Added]) -> Result<Trial<'a>> {
-        let scratch = Scratch::inside(&parent_dir())?;
-        let (base, is_mounted) = (builder(&upgrade.now.root)?, Namespace::is_available());
-        let kernels = Some(&upgrade.now.root).filter(|root| base.is_host() && !root.is_host());
-        let lacks_pahole = toolchain::find(&base, "pahole").is_absent();
+    pub fn new(
+        upgrade: &'a Upgrade,
+        target: &'a Target,
+        builder: &'a Builder,
+        packages: &[&ModulePackage],
+        limit: TimeLimit,
+    ) -> Result<Trial<'a>> {
         let below = match target.family.packaging() {
             Some(Packaging::Rhel) => "extra",
             Some(Packaging::Suse) => "updates",
             _ => "updates/dkms",
         };
-        let install_dir = format!("/lib/modules/{}/{below}", target.name);
-        let prepare = || {
-            let mut view = View::new(scratch.path().canonicalize()?.join("root"), base, is_mounted);
-            let recipes: Vec<_> = packages.iter().filter_map(|package| package.recipe()).collect();
-            layout::fill(&mut view, upgrade, &recipes, &install_dir)?;
-            view.write(kernels)?;
-            if !is_mounted {
-                fs::set_permissions(scratch.path(), Permissions::from_mode(0o711))?;
+        let (tree, install_dir) = (upgrade.now.dkms().tree.as_str(), format!("/lib/modules/{}/{below}", target.name));
+        let (dkms, mut sources) = (Dkms { target, rules: builder.rules, tree, install_dir }, Map::default());
+        let sandbox = Sandbox::new(builder.base.clone(), |sandbox: &mut SandboxRoot| {
+            layout::add_machine(sandbox, upgrade, &[tree, &dkms.install_dir]);
+            builder.script.iter().for_each(|script| dkms.add_program(sandbox, script));
+            for (package, of_dkms) in packages.iter().filter_map(|package| Some((package, package.dkms()?))) {
+                sources.insert(package.id.clone(), layout::add_package(sandbox, of_dkms, package.origin));
+                dkms.keep_debug_information(sandbox, of_dkms);
             }
-            let namespace = is_mounted.then(|| Namespace::new(&view.top, &view.binds)).transpose()?;
-            Ok((view, namespace))
-        };
-        let (view, namespace) = prepare().map_err(|error: io::Error| unreadable(scratch.path(), &error))?;
-        Ok(Trial { view, scratch, namespace, upgrade, target, install_dir, lacks_pahole })
+            let kernels = Some(&upgrade.now.root).filter(|root| builder.base.is_host() && !root.is_host());
+            sandbox.write(kernels, &[SOURCE_TREE, "/lib/modules", tree, "/boot"])
+        })?;
+        Ok(Trial { sandbox, builder, dkms, limit, sources })
     }
 
-    /// Whether builds see the paths that they will see on the machine.
-    pub fn is_faithful(&self) -> bool {
-        self.view.is_mounted
+    /// What bash makes of the settings that `dkms build` does not heed, but `autoinstall` does.
+    pub fn settings(&self, package: &ModulePackage) -> Result<DkmsConf> {
+        let Some((of_dkms, source)) = package.dkms().zip(self.sources.get(&package.id)) else {
+            return Ok(DkmsConf::default());
+        };
+        let ended = self.run(self.dkms.print_settings(&self.sandbox, of_dkms, &source.clone()?), None)?;
+        let conf = ended.status.ok().and_then(|_| self.dkms.read_settings(&String::from_utf8_lossy(&ended.printed)));
+        conf.ok_or_else(|| Error::new("bash did not get to the end of its dkms.conf in time"))
     }
 
-    pub fn build(&mut self, package: &Added, timeout: Duration) -> Result<Outcome> {
-        let log_path = self.scratch.path().join("make.log");
-        let run = || {
-            let (mut command, log) = (self.command(package), File::create(&log_path)?);
-            process::run_until(
-                command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log),
-                Some(Instant::now() + timeout),
-            )
-        };
-        let keep = || self.keep(&log_path, &package.id).map_err(|error| unreadable(parent_dir(), &error));
-        match run().map(|output| output.status.code()) {
-            Ok(Some(0)) => self.results(package),
-            Ok(Some(EXCLUDED)) if package.recipe().is_some() => Ok(Outcome::Excluded),
-            Ok(Some(SKIPPED)) if package.recipe().is_some() => Ok(Outcome::NoAutoinstall),
-            Ok(_) => {
-                let (kept, mut log) = (keep()?, log::read(Some(&log_path)).unwrap_or_default());
-                log.assign_builds(&if package.recipe().is_some() { Subject::Dkms } else { Subject::Akmods }(
-                    package.id.clone(),
-                ));
-                Ok(Outcome::Failed { log: Box::new(log), kept })
+    pub fn build(&mut self, package: &ModulePackage) -> Result<TrialResult> {
+        let (target, root) = (self.dkms.target, Root::on_disk(&self.sandbox.root.top)?);
+        let mut command = match &package.kind {
+            Kind::Dkms(of_dkms) => self.dkms.build(&self.sandbox, of_dkms),
+            Kind::Akmod(akmod) => {
+                let (path, mut command) = (|path: &str| self.sandbox.root.path(path), self.sandbox.command("rpmbuild"));
+                command.args(["--define", &format!("_topdir {}/{}", path(RPM_DIR), package.id.name)]);
+                command.args(["--define", &format!("kernels {}", target.name), "--target", target.uname()]);
+                command.args(["--nodeps", "--rebuild", &path(&akmod.source_rpm)]);
+                command
             }
-            Err(error) if error.kind() == ErrorKind::TimedOut => Ok(Outcome::TimedOut { kept: keep()? }),
-            Err(error) => Err(unreadable(self.command(package).get_program(), &error)),
-        }
-    }
-
-    fn arch(&self) -> &'static str {
-        self.target.kernel.arch.and_then(Arch::uname).unwrap_or(std::env::consts::ARCH)
-    }
-
-    fn command(&self, package: &Added) -> Command {
-        let (view, kernel, DkmsPackage { name, version }) = (&self.view, &self.target.name, &package.id);
-        let mut command = Command::new(if package.recipe().is_some() { "bash" } else { "rpmbuild" });
-        match &package.maker {
-            Maker::Akmods(akmod) => command
-                .args([
-                    "--define",
-                    &format!("_topdir {}/{name}", view.path(RPM_DIR)),
-                    "--define",
-                    &format!("kernels {kernel}"),
-                ])
-                .args(["--target", self.arch(), "--nodeps", "--rebuild", &view.path(&akmod.source_rpm)]),
-            _ => command.args(["-c", include_str!("dkms-build.sh"), "dkms", name, version, kernel, self.arch()]),
+            Kind::PerKernel(_) | Kind::Prebuilt => return Err(Error::new("nothing builds it")),
         };
-        let is_obeyed =
-            |end: &&str| dkms::obeys(&self.upgrade.now.root, &format!("BUILD_EXCLUSIVE_{end}"), dkms::RANGES_FROM);
-        let obeyed: Vec<&str> = ["KERNEL_MIN", "KERNEL_MAX", "CONFIG"].into_iter().filter(is_obeyed).collect();
-        let shim = (!view.is_mounted).then(|| view.path(SHIM_DIR));
-        let search: Vec<String> =
-            shim.into_iter().chain(std::env::var("PATH")).chain(toolchain::PATH.map(str::to_owned)).collect();
-        let dirs = [
-            ("HOME", "/tmp"),
-            ("TMPDIR", "/tmp"),
-            ("dkms_tree", DKMS_TREE),
-            ("source_tree", SOURCE_TREE),
-            ("install_tree", "/lib/modules"),
-            ("install_dir", &self.install_dir),
-            ("settings_dir", dkms::SETTINGS_DIR),
-        ];
-        command.env_clear().envs(dirs.map(|(name, dir)| (name, view.path(dir)))).current_dir(&view.top);
-        command.env("PATH", search.join(":")).env("LC_ALL", "C").env("obeyed", obeyed.join(" "));
-        if !package.is_new {
-            command.env("skipped", if dkms::understands_no(&self.upgrade.now.root) { "^([nN]|$)" } else { "^$" });
-        }
-        if self.lacks_pahole {
+        if toolchain::find(&self.builder.machine.root, "pahole").is_absent() {
             command.env("MAKEFLAGS", "CONFIG_DEBUG_INFO_BTF_MODULES=");
         }
-        sandbox::confine(&mut command, self.namespace.clone());
-        command
+        let make_log = || {
+            let path = root.host_path(&root.resolve(make_log_in(&package.dkms()?.dir)).ok()?).ok()?;
+            Some((path.metadata().ok().filter(|found| found.is_file())?.len(), path))
+        };
+        let Ended { status, mut printed } = self.run(command, Some(&|| make_log().map_or(0, |(length, _)| length)))?;
+        if status.is_ok_and(|status| status.success()) {
+            return self.results(&root, package).map(TrialResult::Built);
+        }
+        if let Some((_, path)) = make_log() {
+            printed.push(b'\n');
+            File::open(&path)
+                .and_then(|log| log.take(LONGEST_OUTPUT).read_to_end(&mut printed))
+                .map_err(|error| unreadable(&path, &error))?;
+        }
+        Ok(TrialResult::of_failure(package, target, &self.sandbox.root, &printed, status.err()))
     }
 
-    fn keep(&self, log: &Path, id: &DkmsPackage) -> io::Result<String> {
-        let prefix = format!("modcheck-{}-{}-{}-", id.name, id.version, self.target.name);
-        let (mut file, path) =
-            tempfile::Builder::new().prefix(&prefix).suffix(".log").tempfile_in(parent_dir())?.keep()?;
-        io::copy(&mut File::open(log)?, &mut file)?;
-        Ok(path.display().to_string())
+    fn run(&self, command: Command, length_of_log: Option<&dyn Fn() -> u64>) -> Result<Ended> {
+        let start = Instant::now();
+        let allowed =
+            self.limit.end.map_or(self.limit.each, |end| self.limit.each.min(end.saturating_duration_since(start)));
+        let is_flooded = || length_of_log.is_some_and(|length| length() > LONGEST_OUTPUT);
+        let (mut printed, mut must_stop) = (Vec::new(), || start.elapsed() >= allowed || is_flooded());
+        let ran = Running::start(command, true, &mut must_stop).and_then(|mut running| {
+            if running.by_ref().take(LONGEST_OUTPUT).read_to_end(&mut printed)? as u64 == LONGEST_OUTPUT {
+                running.stop();
+            }
+            running.finish()
+        });
+        let limit =
+            if is_flooded() || printed.len() as u64 == LONGEST_OUTPUT { Limit::Output } else { Limit::Time(allowed) };
+        match ran.map_err(|error: io::Error| unreadable("the sandbox", &error))? {
+            Some(status) if status.code() == Some(confine::FAILED.into()) && !printed.trim_ascii().contains(&b'\n') => {
+                Err(Error::at("the sandbox", String::from_utf8_lossy(printed.trim_ascii())))
+            }
+            status => Ok(Ended { status: status.ok_or(limit), printed }),
+        }
     }
 
-    fn results(&mut self, package: &Added) -> Result<Outcome> {
-        let (root, id) = (Root::on_disk(&self.view.top)?, &package.id);
-        let mut files = self.new_sources(&root);
-        let built = format!("{}/{}/{}/module", id.usual_dir(), self.target.name, self.arch());
-        let mut modules: Vec<(Name, Node)> = Vec::new();
-        for file in root.glob(&format!("{built}/*")) {
-            let node =
-                Node::File(root.read(&file, BINARY_LIMIT).map_err(|error| unreadable(&file, &error))?.to_vec().into());
-            modules.extend(module_stem(&file).map(|stem| (module_name(stem), node.clone())));
-            files.push((file, node));
+    fn results(&mut self, root: &Root, package: &ModulePackage) -> Result<Built> {
+        let (target, id) = (self.dkms.target, &package.id);
+        let (mut files, mut modules): (_, Vec<(Name, Node)>) = (self.new_sources(root), Vec::new());
+        if let Some(of_dkms) = package.dkms() {
+            let (kernel, arch) = (&target.name, target.uname());
+            // A provider's POST_BUILD leaves its table or its headers beside the modules.
+            let dir = format!("{}/{kernel}/{arch}", of_dkms.dir);
+            let own = root.glob(&format!("{dir}/*")).into_iter().chain(root.glob(&format!("{dir}/module/*")));
+            for file in own.filter(|file| !root.is_dir(file)) {
+                let node = Node::File(
+                    root.read(&file, BINARY_LIMIT).map_err(|error| unreadable(&file, &error))?.to_vec().into(),
+                );
+                modules.extend(module_stem(&file).map(|stem| (module_name(stem), node.clone())));
+                files.push((file, node));
+            }
+            let installed = Node::Link(format!("{}/{kernel}/{arch}", id.version).into());
+            files.push((format!("{}/{}/kernel-{kernel}-{arch}", self.dkms.tree, id.name), installed));
         }
         for rpm in
             root.glob(&format!("{RPM_DIR}/{}/RPMS/*/*.rpm", id.name)).iter().filter(|rpm| !rpm.contains("-debug"))
@@ -207,20 +216,12 @@ impl<'a> Trial<'a> {
         if modules.is_empty() {
             return Err(Error::new("the build succeeded, but made no module"));
         }
-        let inventory = &self.target.inventory;
         for (name, node) in &modules {
-            let old = inventory
-                .selected(name)
-                .filter(|copy| !copy.is_in_tree_path)
-                .map(|copy| inventory.path_of(&copy.relative));
-            files.push((old.unwrap_or_else(|| format!("{}/{name}.ko", self.install_dir)), node.clone()));
+            let old = target.inventory.selected(name).filter(|copy| !copy.is_in_tree_path);
+            let old = old.map(|copy| target.inventory.path_of(&copy.relative));
+            files.push((old.unwrap_or_else(|| format!("{}/{name}.ko", self.dkms.install_dir)), node.clone()));
         }
-        if package.recipe().is_some() {
-            let (kernel, arch) = (&self.target.name, self.arch());
-            let installed = Node::Link(format!("{}/{kernel}/{arch}", id.version).into());
-            files.push((format!("{DKMS_TREE}/{}/kernel-{kernel}-{arch}", id.name), installed));
-        }
-        Ok(Outcome::Built(modules.into_iter().map(|(name, _)| name).collect(), files))
+        Ok(Built { modules: modules.into_iter().map(|(name, _)| name).collect(), files })
     }
 
     /// The headers and tables that a provider's build has left for its consumers.
@@ -229,7 +230,7 @@ impl<'a> Trial<'a> {
         let entries = walkdir::WalkDir::new(dir).into_iter().flatten().filter(|entry| !entry.file_type().is_dir());
         let new = entries
             .filter_map(|entry| root.target_path(entry.path()))
-            .filter(|path| self.view.made.insert(path.clone()));
+            .filter(|path| self.sandbox.root.made.insert(path.clone()));
         let node = |path: PathBuf| {
             let file = || Some(Node::File(root.read_resolved(&path, BINARY_LIMIT).ok()?.to_vec().into()));
             Some((path.display().to_string(), root.link_at(&path).map(Node::Link).or_else(file)?))

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{ensure_is_name, no_such_package};
 use crate::cli::options::PlainFormat;
 use crate::cli::output;
-use crate::diagnose::package::missing;
+use crate::diagnose::build::missing;
 use crate::hooks::gate;
 use crate::model::command::Command;
 use crate::model::distinct;
@@ -98,13 +98,14 @@ fn row(root: &Root, dkms: &Dkms, added: bool, package: String) -> Row {
 /// A machine with no kernel that can be read has its gates listed all the same.
 fn add_absences(choice: TargetOptions, rows: &mut [Row]) {
     let targets = TargetOptions { kernels: vec!["all".into()], ..choice }.readable_targets().unwrap_or_default().0;
-    for target in targets.iter().filter(|target| target.kernel.release >= target.machine.live.release) {
-        for package in missing::all(target).iter().filter(|package| !package.is_by_akmods) {
-            let Some(row) = rows.iter_mut().find(|row| row.package == package.package.name) else { continue };
-            let findings = wording::result(&package.diagnosis(target), &target.database, false).findings;
+    for target in targets.iter().filter(|target| !target.is_older_than(target.machine.live.release.as_ref())) {
+        for (package, outlook) in missing::all(target).iter().filter(|(package, _)| !package.is_akmod()) {
+            let Some(row) = rows.iter_mut().find(|row| row.package == package.id.name) else { continue };
+            let findings =
+                wording::result(&missing::diagnosis(target, package, outlook), &target.database, false).findings;
             row.missing.push(Absence {
                 kernel: target.name.clone(),
-                version: package.package.version.to_string(),
+                version: package.id.version.to_string(),
                 findings,
             });
         }

@@ -3,10 +3,11 @@
 mod hook;
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::options::{KernelOptions, ReportOptions};
 use super::output;
+use crate::build::trial::TimeLimit;
 use crate::build::upgrade::Upgrade;
 use crate::commands::preflight::Preflight;
 use crate::model::error::{Error, Result};
@@ -38,6 +39,9 @@ pub struct Arguments {
     /// The limit on each build
     #[arg(long, value_name = "SECONDS", default_value_t = 3600, requires = "build", value_parser = clap::value_parser!(u32).range(1..))]
     timeout: u32,
+    /// The time after which no build goes on; the hook gives it
+    #[arg(long, value_name = "SECONDS", hide = true)]
+    total_timeout: Option<u32>,
     /// A package of the transaction that is about to run; the hook names them all
     #[arg(long, value_name = "PACKAGE", hide = true)]
     transaction: Vec<PathBuf>,
@@ -62,15 +66,16 @@ fn preflight(arguments: &Arguments) -> Result<Report> {
             "preflight needs a kernel's headers, not only its Module.symvers; name it with --kernel",
         ));
     }
+    let end = arguments.total_timeout.map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
     let upgrade = Upgrade::read(&choice, &arguments.sources, &arguments.transaction, arguments.build)?;
     let progress = |line: &str| {
         if !arguments.report.quiet {
             output::progress(line);
         }
     };
-    let timeout = arguments.build.then(|| Duration::from_secs(arguments.timeout.into()));
+    let trials = arguments.build.then(|| TimeLimit { each: Duration::from_secs(arguments.timeout.into()), end });
     let report =
-        Preflight { upgrade: &upgrade, timeout, options: arguments.report.options(), progress: &progress }.run();
+        Preflight { upgrade: &upgrade, trials, options: arguments.report.options(), progress: &progress }.run();
     // The process is about to end, which frees whole kernels at no cost.
     std::mem::forget(upgrade);
     report

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::release::Release;
+use crate::model::version::dkms_order;
 use crate::system::kernel::module_file::ModuleFile;
 use crate::system::kernel::target::Target;
 
@@ -11,7 +11,7 @@ fn installed(target: &Target, built: &ModuleFile) -> Option<Arc<ModuleFile>> {
 }
 
 pub fn is_older(target: &Target, built: &ModuleFile) -> bool {
-    let version = |file: &ModuleFile| file.module.version().map(Release::new);
+    let version = |file: &ModuleFile| file.module.version().map(dkms_order);
     let installed = installed(target, built).and_then(|file| version(&file));
     version(built).zip(installed).is_some_and(|(built, installed)| built < installed)
 }

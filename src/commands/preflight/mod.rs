@@ -1,39 +1,35 @@
 //! Says what a kernel that is not yet installed, or not yet booted, will break.
 
-mod fates;
 mod modules;
+mod trials;
 mod weak_modules;
 
-use std::time::Duration;
-
-use self::fates::Fates;
 use self::modules::Modules;
+use self::trials::Trials;
 use super::check::report_for;
 use super::scan::with_decision;
-use crate::build::added;
-use crate::build::trial;
+use crate::build::order;
+use crate::build::package::{self, Origin};
+use crate::build::trial::{Builder, TimeLimit};
 use crate::build::upgrade::Upgrade;
-use crate::diagnose::cause::Effect;
+use crate::diagnose::build::outlook::BuildEvidence;
 use crate::diagnose::diagnosis::Diagnosis;
 use crate::diagnose::load::analyzer::Analyzer;
 use crate::diagnose::load::context::{LoadTime, Options};
 use crate::diagnose::policy::Policy;
-use crate::diagnose::source::Checker;
-use crate::diagnose::upgrade::rebuild::Forecast;
 use crate::model::error::Result;
 use crate::model::finding::{Code, Severity};
 use crate::model::report::{ModuleResult, NeededBy, Report, Status, TargetSummary, Verdict};
 use crate::remedy::hold::hold;
 use crate::system::kernel::target::Target;
-use crate::system::machine::Machine;
 use crate::system::machine::needs::Needs;
 use crate::system::machine::settings;
 use crate::wording;
 
 pub struct Preflight<'a> {
     pub upgrade: &'a Upgrade,
-    /// The limit on each trial build. With none, nothing is built.
-    pub timeout: Option<Duration>,
+    /// With none, nothing is built.
+    pub trials: Option<TimeLimit>,
     pub options: Options,
     pub progress: &'a dyn Fn(&str),
 }
@@ -52,28 +48,32 @@ impl Preflight<'_> {
         let (upgrade, options) = (self.upgrade, Options { time: LoadTime::OnDisk, ..self.options });
         let present = upgrade.present(target);
         let present = present.as_ref();
-        let (all, needs) =
-            rayon::join(|| added::all(upgrade, target, present), || Needs::of(present.unwrap_or(target)));
-        let carried = weak_modules::carry_over(upgrade, target, &all, options)?;
-        let linked = (!carried.files.is_empty()).then(|| target.with_files(&carried.files)).transpose()?;
+        let builder = self.trials.map(|_| Builder::of(upgrade, target)).transpose()?;
+        let mut evidence = BuildEvidence::new(target, Some(upgrade), builder.as_ref());
+        let rules = evidence.rules;
+        let (all, needs) = rayon::join(
+            || order::providers_first(package::all(upgrade, target, present, rules), &target.database),
+            || Needs::of(present.unwrap_or(target)),
+        );
+        let weak_updates = weak_modules::carry_over(upgrade, target, &all, options)?;
+        let linked = (!weak_updates.files.is_empty()).then(|| target.with_files(&weak_updates.files)).transpose()?;
         let linked = linked.as_ref().unwrap_or(target);
-
-        let builder = self.timeout.map(|_| trial::builder(&upgrade.now.root).map(Machine::new)).transpose()?;
-        let forecast = Forecast {
-            upgrade,
-            target,
-            present,
-            builder: builder.as_ref().unwrap_or(&upgrade.now),
-            sources: Checker::new(target),
+        evidence.linked = Some((linked, &weak_updates.left));
+        let (all, outlooks) = match builder.as_ref().zip(self.trials) {
+            Some((builder, limit)) => {
+                Trials { upgrade, builder, limit, progress: self.progress }.outlooks(all, &evidence)
+            }
+            None => {
+                let outlooks = evidence.outlooks(&all, None);
+                (all, outlooks)
+            }
         };
-        let fates = Fates { forecast, linked, left: &carried.left, timeout: self.timeout, progress: self.progress };
-        let fates = fates.of(&all)?;
-        let files: Vec<_> = fates.iter().flat_map(|fate| fate.files.clone()).collect();
+        let files: Vec<_> = outlooks.iter().flat_map(|outlook| outlook.built.files.clone()).collect();
         let mut built = (!files.is_empty()).then(|| linked.with_files(&files)).transpose()?;
         built.iter_mut().for_each(|built| built.kernel.enforcement = None);
         let after = built.as_ref().unwrap_or(linked);
 
-        let modules = Modules { target, after, present, needs: &needs, left: &carried.left, options };
+        let modules = Modules { target, after, present, needs: &needs, left: &weak_updates.left, options };
         let (analyzer, accepted) =
             (Analyzer::new(after, options, Vec::new()), settings::config(&upgrade.now.root)?.accepted);
         let is_in_use = |name: &str| needs.by_module.contains_key(name) || !needs.usage.unread.is_empty();
@@ -82,9 +82,6 @@ impl Preflight<'_> {
         let result = |diagnosis: &Diagnosis<'_>, build_log: Option<String>, is_given: bool| {
             let worded = wording::result(diagnosis, &target.database, options.explain_types);
             let mut result = with_decision(worded, &policy.decide(diagnosis), &accepted);
-            if diagnosis.problems.iter().any(|problem| problem.effect == Effect::Skipped) {
-                result.accept("it excludes this kernel, and nothing here needs it");
-            }
             let needed_by = needs.by_module.get(diagnosis.name()).copied();
             let is_threat = result.status(false) != Status::Passed && (!is_given || needed_by.is_some());
             let first = result
@@ -95,9 +92,14 @@ impl Preflight<'_> {
             ModuleResult { in_use: Some(needed_by.is_some()), needed_by, build_log, ..result }
         };
         let mut packages: Vec<Vec<ModuleResult>> = Vec::new();
-        for (added, fate) in all.iter().zip(&fates) {
-            let diagnoses = modules.of_package(&analyzer, added, fate);
-            packages.push(diagnoses.iter().map(|it| result(it, fate.build_log.clone(), added.is_given)).collect());
+        for (package, outlook) in all.iter().zip(&outlooks) {
+            let diagnoses = modules.of_package(&analyzer, package, outlook);
+            packages.push(
+                diagnoses
+                    .iter()
+                    .map(|it| result(it, outlook.build_log.clone(), package.origin == Origin::Given))
+                    .collect(),
+            );
         }
         if upgrade.given.is_empty() {
             packages.push(modules.in_tree(&analyzer).iter().map(|it| result(it, None, false)).collect());

@@ -1,40 +1,34 @@
 //! Which modules weak-modules links into a new kernel from the other kernels' directories.
 
-use crate::build;
-use crate::build::added::Added;
-use crate::diagnose::cause::{Cause, Effect, Problem};
+use crate::build::package::{ModulePackage, Origin};
+use crate::build::upgrade::Upgrade;
+use crate::diagnose::cause::{Cause, Effect, Lost, Problem};
 use crate::diagnose::load::analyzer::Analyzer;
 use crate::diagnose::load::context::Options;
-use crate::diagnose::upgrade::cause::Upgrade;
 use crate::model::error::Result;
 use crate::model::release::Release;
-use crate::model::{Map, Name};
+use crate::model::{Map, Name, Set};
 use crate::system::io::file::BINARY_LIMIT;
 use crate::system::io::root::Node;
 use crate::system::kernel::inventory::{Inventory, Walk};
 use crate::system::kernel::target::Target;
 
 #[derive(Default)]
-pub struct Carried {
+pub struct WeakUpdates {
     pub files: Vec<(String, Node)>,
     /// Why each of the others gets no link.
     pub left: Map<Name, Problem>,
 }
 
-pub fn carry_over(
-    upgrade: &build::upgrade::Upgrade,
-    target: &Target,
-    all: &[Added],
-    options: Options,
-) -> Result<Carried> {
+pub fn carry_over(upgrade: &Upgrade, target: &Target, all: &[ModulePackage], options: Options) -> Result<WeakUpdates> {
     let mut candidates = candidates(upgrade, target, all);
-    let mut carried = Carried::default();
+    let mut updates = WeakUpdates::default();
     // Each module is tried in its newest build first, and what fails may take its users with it.
     while !candidates.is_empty() {
-        carried.files = candidates.values().filter_map(|builds| builds.last().cloned()).collect();
-        let linked = target.with_files(&carried.files)?;
+        updates.files = candidates.values().filter_map(|builds| builds.last().cloned()).collect();
+        let linked = target.with_files(&updates.files)?;
         let analyzer = Analyzer::new(&linked, options, Vec::new());
-        let misfit = |name: &Name| {
+        let kabi_mismatch = |name: &Name| {
             let analysis = analyzer.analyze(&linked.inventory.module(name)?.ok()?);
             let own = analysis.problems.iter().filter(|it| {
                 it.effect == Effect::Refuses && matches!(it.cause, Cause::Mismatch(_) | Cause::Linking(_))
@@ -42,40 +36,38 @@ pub fn carry_over(
             let own: Vec<&Problem> = own.collect();
             let symbols = own.iter().flat_map(|problem| problem.symbols.clone());
             (!own.is_empty())
-                .then(|| (name.clone(), Problem::new(Effect::Refuses, Upgrade::NotCarriedOver).symbols(symbols)))
+                .then(|| (name.clone(), Problem::new(Effect::Refuses, Lost::NotCarriedOver).symbols(symbols)))
         };
-        let misfits: Vec<(Name, Problem)> = candidates.keys().filter_map(misfit).collect();
-        if misfits.is_empty() {
+        let kabi_mismatches: Vec<(Name, Problem)> = candidates.keys().filter_map(kabi_mismatch).collect();
+        if kabi_mismatches.is_empty() {
             break;
         }
-        for (name, problem) in misfits {
+        for (name, problem) in kabi_mismatches {
             candidates.entry(name.clone()).or_default().pop();
-            carried.left.entry(name).or_insert(problem);
+            updates.left.entry(name).or_insert(problem);
         }
         candidates.retain(|_, builds| !builds.is_empty());
-        carried.files.clear();
+        updates.files.clear();
     }
-    carried.left.retain(|name, _| !candidates.contains_key(name));
+    updates.left.retain(|name, _| !candidates.contains_key(name));
     if target.source.is_none() {
-        carried.files.clear();
-        carried
-            .left
-            .extend(candidates.into_keys().map(|name| (name, Problem::new(Effect::Refuses, Upgrade::NotLinked))));
+        updates.files.clear();
+        updates.left.extend(candidates.into_keys().map(|name| (name, Problem::new(Effect::Refuses, Lost::NotLinked))));
     }
-    Ok(carried)
+    Ok(updates)
 }
 
 /// The links that each module could get, with the newest kernel's build last.
-fn candidates(upgrade: &build::upgrade::Upgrade, target: &Target, all: &[Added]) -> Map<Name, Vec<(String, Node)>> {
+fn candidates(upgrade: &Upgrade, target: &Target, all: &[ModulePackage]) -> Map<Name, Vec<(String, Node)>> {
     let (machine, mut found): (_, Map<Name, Vec<(String, Node)>>) = (&target.machine, Map::default());
     let machine = if machine.saved.is_some() { &upgrade.now } else { machine };
+    let opts_out = |package: &&ModulePackage| {
+        package.origin != Origin::Installed
+            || package.conf.no_weak_modules.known().is_some_and(|it| !it.eq_ignore_ascii_case("no"))
+    };
+    let opted_out: Set<&Name> = all.iter().filter(opts_out).flat_map(|package| &package.modules).collect();
     let is_wanted = |name: &Name| {
-        let opts_out = |added: &Added| {
-            added.is_new
-                || added.recipe().is_some_and(|it| it.script.value("NO_WEAK_MODULES").is_some_and(|it| !it.is_empty()))
-        };
-        let is_there = target.inventory.selected(name).is_some_and(|copy| !copy.is_in_tree_path);
-        !is_there && !all.iter().any(|added| added.modules.contains(name) && opts_out(added))
+        target.inventory.selected(name).is_none_or(|copy| copy.is_in_tree_path) && !opted_out.contains(name)
     };
     // A kmod package's own kernel need not be installed.
     let mut releases = machine.root.names("/lib/modules");

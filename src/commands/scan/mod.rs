@@ -131,7 +131,8 @@ fn scan_one(
         .map(|diagnosis| wording::result(diagnosis, &target.database, options.explain_types))
         .collect();
     for (diagnosis, result) in diagnoses.iter().zip(results) {
-        let decision = policy.decide(diagnosis);
+        let mut decision = policy.decide(diagnosis);
+        decision.excuses.extend(excused.get(diagnosis.name()));
         used.extend(
             decision
                 .excuses
@@ -139,9 +140,7 @@ fn scan_one(
                 .filter_map(|excuse| if let Excuse::Entry(entry) = excuse { Some(*entry) } else { None }),
         );
         dummies.extend(decision.excuses.contains(&Excuse::UnusedDummy).then(|| diagnosis.name()));
-        let mut result = with_decision(result, &decision, accepted);
-        excused.get(diagnosis.name()).into_iter().for_each(|reason| result.accept(reason));
-        report.results.push(result);
+        report.results.push(with_decision(result, &decision, accepted));
     }
     if !dummies.is_empty() {
         let (number, names) = (count(dummies.len(), "dummy module"), first_of(4, dummies));
@@ -157,6 +156,10 @@ pub(super) fn with_decision(mut result: ModuleResult, decision: &Decision, accep
         Some(Excuse::Entry(entry)) => result.accept(&accepted[*entry].reason),
         Some(Excuse::UnusedDummy) => result.accept("a dummy that nothing here uses"),
         Some(Excuse::Disabled) => result.accept("disabled by this machine's configuration"),
+        Some(Excuse::Excluded) => result.accept("its dkms.conf excludes this kernel"),
+        Some(Excuse::ExcludedAndUnneeded) => result.accept("it excludes this kernel, and nothing here needs it"),
+        Some(Excuse::OlderKernel) => result.accept("not built for a kernel that is older than the running one"),
+        Some(Excuse::OnRequest) => result.accept("not in use, and built only on request"),
         None => {}
     }
     result

@@ -1,6 +1,7 @@
 //! What a machine needs of a kernel, and which of it that kernel lacks.
 
-pub mod dropped;
+mod dropped;
+pub mod lost;
 
 use self::dropped::{Dropped, Loss};
 use super::cause::{Effect, Installation, Problem};

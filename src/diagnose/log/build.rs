@@ -4,18 +4,20 @@ use std::sync::Arc;
 
 use super::candidates::{self, candidates, fails, fails_if, sorted};
 use super::module_log::ModuleLog;
-use crate::diagnose::api_change;
-use crate::diagnose::cause::{Build, Linking, Mismatch, OtherKernel, Problem};
+use crate::diagnose::cause::{Linking, Mismatch, OtherKernel, Problem};
 use crate::diagnose::evidence::Evidence;
-use crate::diagnose::package::missing;
+use crate::diagnose::{alternatives, api_change};
+use crate::failures::{
+    BuildFailure, DkmsState, Headers, KernelApi, Recipe, Toolchain, Unrecognized, UnsupportedKernel,
+};
 use crate::knowledge::provider::Provider;
-use crate::knowledge::support::KernelSupport;
+use crate::log::messages::{BuildMessage, Message, Ordered, Seen, Speaker, Subject};
 use crate::model::api_change::ChangeKind;
 use crate::model::complaint::Complaint;
 use crate::model::finding::Reason;
-use crate::model::log::{BuildFault, Message, Ordered, Seen, Speaker, Subject};
 use crate::model::release::Release;
 use crate::model::{Name, distinct};
+use crate::system::dkms::{self, logs};
 use crate::system::kernel::target::Target;
 
 /// The directories of `include` that only the kernel fills.
@@ -25,22 +27,25 @@ const KERNEL_DIRS: [&str; 10] =
 const BASIC_HEADERS: [&str; 4] = ["generated/autoconf.h", "generated/utsrelease.h", "asm/types.h", "asm/rwonce.h"];
 
 pub fn explain(log: &ModuleLog<'_>) -> Vec<Problem> {
-    let mut kinds: Ordered<_, Vec<(&BuildFault, &Seen)>> = Ordered::default();
+    let mut kinds: Ordered<_, Vec<(&BuildMessage, &Seen)>> = Ordered::default();
     for (message, seen) in &log.messages {
         if let Message::Build(fault) = message {
-            kinds.entry(std::mem::discriminant(fault)).or_default().push((fault, seen));
+            kinds
+                .entry((std::mem::discriminant(fault), fault.failure().map(BuildFailure::kind)))
+                .or_default()
+                .push((fault, seen));
         }
     }
     kinds.values_mut().for_each(|faults| faults.sort_by_key(|(fault, _)| fault.may_be_probe()));
     kinds.retain(|_, faults| !is_accounted_for(log, faults[0].0, faults[0].1));
     let problems = kinds.values().flat_map(|faults| {
-        let unknown = unknown_error(log).filter(|_| *faults[0].0 == BuildFault::Failed);
+        let unknown = unknown_error(log).filter(|_| *faults[0].0 == BuildMessage::Failed);
         match unknown {
-            Some(seen) => candidates(vec![fails(Build::Fault(BuildFault::Unrecognized))], Some(seen), None),
+            Some(seen) => candidates(vec![fails(Unrecognized::Error)], Some(seen), None),
             None => candidates(causes(log, faults), Some(faults[0].1), None),
         }
     });
-    problems.map(|problem| with_ways_out(log, problem)).collect()
+    problems.map(|problem| with_alternatives(log, problem)).collect()
 }
 
 /// The first error of the package's own make.log that is no known message.
@@ -54,15 +59,18 @@ fn holds_make_log(log: &ModuleLog<'_>) -> bool {
     log.subject.package().map_or(!make_logs.is_empty(), |package| make_logs.contains(package))
 }
 
-fn with_ways_out(log: &ModuleLog<'_>, problem: Problem) -> Problem {
-    let misfits = matches!(problem.reason(), Some(Reason::KernelApi | Reason::UnsupportedKernel));
-    let Some(package) = log.package().filter(|_| misfits) else { return problem };
-    // With no kernel named, only what the releases state can be said.
-    let kernel = log.kernel().unwrap_or_default();
-    let support = log.facts.database.kernel_support(&package.name, &package.version, kernel);
-    let support = support.map(|it| KernelSupport { supporting: it.supporting.filter(|_| !kernel.is_empty()), ..it });
-    let built_for = own_target(log, log.kernel()).and_then(|target| missing::built_for(package, kernel, target));
-    problem.with(support.map(|it| Evidence::Support(Box::new(it)))).with(built_for)
+/// The package's directory in DKMS's tree.
+fn package_dir(log: &ModuleLog<'_>) -> Option<String> {
+    let here = || Some(own_target(log, log.kernel())?.machine.dkms().tree.as_str());
+    let tree = log.facts.log.dkms_tree.as_deref().or_else(here).unwrap_or(dkms::USUAL_TREE);
+    Some(format!("{tree}/{}", log.package()?.id()))
+}
+
+fn with_alternatives(log: &ModuleLog<'_>, problem: Problem) -> Problem {
+    let is_unfit = matches!(problem.reason(), Some(Reason::KernelApi | Reason::UnsupportedKernel));
+    let Some(package) = log.package().filter(|_| is_unfit) else { return problem };
+    let machine = own_target(log, log.kernel()).map(|target| &*target.machine);
+    problem.with(alternatives::of(package, log.kernel(), log.facts.database, machine))
 }
 
 /// The kernel here that the build was for. Another kernel's headers are no evidence.
@@ -72,11 +80,11 @@ fn own_target<'a>(log: &ModuleLog<'a>, kernel: Option<&str>) -> Option<&'a Targe
 }
 
 /// The causes of faults of one kind.
-fn causes(log: &ModuleLog<'_>, faults: &[(&BuildFault, &Seen)]) -> Vec<Problem> {
+fn causes(log: &ModuleLog<'_>, faults: &[(&BuildMessage, &Seen)]) -> Vec<Problem> {
     let named = faults.iter().filter_map(|(fault, _)| match fault {
-        BuildFault::Undefined { symbol, .. } | BuildFault::GplOnly(symbol) => Some((symbol.as_str(), None)),
-        BuildFault::Namespace { symbol, namespace: name, .. }
-        | BuildFault::ExportedTwice { symbol, owner: name, .. } => Some((symbol.as_str(), Some(name.clone()))),
+        BuildMessage::Undefined { symbol, .. } | BuildMessage::GplOnly(symbol) => Some((symbol.as_str(), None)),
+        BuildMessage::Namespace { symbol, namespace: name, .. }
+        | BuildMessage::ExportedTwice { symbol, owner: name, .. } => Some((symbol.as_str(), Some(name.clone()))),
         _ => None,
     });
     let (symbols, names): (Vec<&str>, Vec<_>) = named.unzip();
@@ -87,39 +95,47 @@ fn causes(log: &ModuleLog<'_>, faults: &[(&BuildFault, &Seen)]) -> Vec<Problem> 
     };
     let changed = |kind: ChangeKind| {
         let change = symbols.iter().find_map(|symbol| api_change::of_export(symbol, kind, log.kernel()));
-        change.filter(|_| is_failure).map(|change| fails(Build::ChangedApi(Box::new(change), None)))
+        change.filter(|_| is_failure).map(|change| fails(KernelApi::Changed(Box::new(change), None)))
     };
     vec![match faults[0].0 {
-        BuildFault::Failed => fails(Build::Unexplained { holds_make_log: holds_make_log(log) }),
-        fault @ BuildFault::Excluded { .. } => fails_if(is_failure, Build::Fault(fault.clone())),
-        fault @ (BuildFault::NoKernelHeaders | BuildFault::SkippedKernel) => no_headers(log, fault, faults[0].1),
-        BuildFault::Compiler { file, error, complaint } => compiler(log, file, error, complaint.as_ref(), faults[0].1),
-        BuildFault::NoSymbolTable => {
+        BuildMessage::Failed => {
+            let make_log = package_dir(log).map(|dir| logs::make_log_in(&dir));
+            fails(Unrecognized::Unexplained { holds_make_log: holds_make_log(log), make_log })
+        }
+        BuildMessage::Excluded { .. } => fails_if(is_failure, UnsupportedKernel::Excluded(None)),
+        BuildMessage::Failure(failure) if failure.is_lack_of_headers() => no_headers(log, failure, faults[0].1),
+        BuildMessage::Failure(BuildFailure::DkmsState(DkmsState::NoSource(_))) => {
+            fails(DkmsState::NoSource(package_dir(log)))
+        }
+        BuildMessage::Compiler { file, error, complaint } => {
+            compiler(log, file, error, complaint.as_ref(), faults[0].1)
+        }
+        BuildMessage::NoSymbolTable => {
             let recipes = log.built_project().into_iter().flat_map(|project| &project.recipes);
-            fails(Build::NoSymvers(distinct(
+            fails(Recipe::NoSymvers(distinct(
                 recipes.filter_map(|recipe| Some(log.facts.database.provider(&recipe.provider)?.title.clone())),
             )))
         }
-        BuildFault::Undefined { .. } => {
+        BuildMessage::Undefined { .. } => {
             return changed(ChangeKind::Unexported).map_or_else(|| undefined(log, &symbols, is_failure), |it| vec![it]);
         }
-        BuildFault::GplOnly(_) => changed(ChangeKind::GplOnly)
+        BuildMessage::GplOnly(_) => changed(ChangeKind::GplOnly)
             .unwrap_or_else(|| of_modpost(Linking::GplOnly { license: None }, Reason::KernelApi)),
-        BuildFault::Namespace { .. } => {
+        BuildMessage::Namespace { .. } => {
             of_modpost(Linking::Namespace { missing: names, reserved: Vec::new() }, Reason::KernelApi)
         }
-        BuildFault::ExportedTwice { .. } => {
+        BuildMessage::ExportedTwice { .. } => {
             of_modpost(Linking::Duplicate { owners: names, is_separable: false }, Reason::Recipe)
         }
-        fault => fails(Build::Fault(fault.clone())),
+        BuildMessage::Failure(failure) => fails(failure.clone()),
     }]
 }
 
 /// Whether another message says more of the same build. Those of modpost and of wrappers do not name their package.
-fn is_accounted_for(log: &ModuleLog<'_>, fault: &BuildFault, seen: &Seen) -> bool {
-    let (vagueness, is_named) = (fault.vagueness(), log.subject.package().is_some());
+fn is_accounted_for(log: &ModuleLog<'_>, fault: &BuildMessage, seen: &Seen) -> bool {
+    let (specificity, is_named) = (fault.specificity(), log.subject.package().is_some());
     let is_alone = || log.facts.only_package().is_some();
-    vagueness > 0
+    specificity < BuildMessage::CAUSE
         && log.facts.messages().any(|(subject, message, _)| {
             let Message::Build(other) = message else { return false };
             let is_same_build = match subject {
@@ -127,23 +143,25 @@ fn is_accounted_for(log: &ModuleLog<'_>, fault: &BuildFault, seen: &Seen) -> boo
                 Subject::Kernel(kernel) => seen.kernel.as_ref().is_none_or(|own| own == kernel),
                 _ => !is_named || (subject.package().is_none() && is_alone()),
             };
-            let names_more = other.vagueness() == vagueness && !is_named && subject.package().is_some();
+            let names_more = other.specificity() == specificity && !is_named && subject.package().is_some();
             let is_reason =
-                other.is_fatal() || (subject == log.subject && matches!(other, BuildFault::Excluded { .. }));
-            is_same_build && is_reason && (other.vagueness() < vagueness || names_more)
+                other.is_fatal() || (subject == log.subject && matches!(other, BuildMessage::Excluded { .. }));
+            is_same_build && is_reason && (other.specificity() > specificity || names_more)
         })
 }
 
-fn no_headers(log: &ModuleLog<'_>, fault: &BuildFault, seen: &Seen) -> Problem {
-    let is_later = |other: &&Name| seen.kernel.as_ref().is_some_and(|it| Release::new(&***other) > Release::new(&**it));
+fn no_headers(log: &ModuleLog<'_>, failure: &BuildFailure, seen: &Seen) -> Problem {
+    let is_later = |other: &&Name| {
+        seen.kernel.as_ref().is_some_and(|it| Release::new(&**it).is_older_than(&Release::new(&***other)))
+    };
     let here = own_target(log, seen.kernel.as_deref()).and_then(|target| target.machine.live.release.as_ref());
     let running = log.facts.log.running.clone().or(here.map(|release| release.as_str().into()));
     let later = log.facts.log.with_headers.iter().find(is_later);
     // To DKMS, a kernel that it passes over is no error.
-    let is_failure = *fault == BuildFault::NoKernelHeaders;
+    let is_failure = *failure == Headers::Absent.into();
     match running.as_ref().filter(is_later) {
-        Some(running) => fails_if(is_failure, Build::OldKernel(running.clone())),
-        None => fails_if(is_failure || later.is_none() || running.is_some(), Build::Fault(fault.clone()))
+        Some(running) => fails_if(is_failure, DkmsState::OldKernel(running.clone())),
+        None => fails_if(is_failure || later.is_none() || running.is_some(), failure.clone())
             .with(later.cloned().map(Evidence::HasHeaders)),
     }
 }
@@ -158,26 +176,28 @@ fn compiler(log: &ModuleLog<'_>, file: &str, error: &str, complaint: Option<&Com
     let changed = || {
         let changed = api_change::find(complaint?, kernel, target.map_or(&[], |target| target.headers_with_older()))?;
         let suggestion = error.split_once("did you mean '").and_then(|(_, rest)| rest.split('\'').next());
-        Some(Build::ChangedApi(Box::new(changed), suggestion.map(Into::into)))
+        Some(KernelApi::Changed(Box::new(changed), suggestion.map(Into::into)).into())
     };
-    let cause = match (complaint, clash) {
+    let cause: BuildFailure = match (complaint, clash) {
         (Some(Complaint::NoHeader(header)), _) if BASIC_HEADERS.contains(&header.as_str()) => {
-            Build::Fault(BuildFault::IncompleteHeaders)
+            Headers::Incomplete(None).into()
         }
         (Some(Complaint::NoHeader(header)), _) if ["gelf.h", "libelf.h"].contains(&header.as_str()) => {
-            Build::Fault(BuildFault::NoLibelf)
+            Toolchain::NoLibelf.into()
         }
-        (Some(Complaint::NoHeader(header)), _) => changed().unwrap_or_else(|| Build::HeaderNotFound {
-            header: header.clone(),
-            is_in_kernel_dir: header.split_once('/').is_some_and(|(dir, _)| KERNEL_DIRS.contains(&dir)),
-            ignores_extra_cflags: kernel
-                .is_some_and(|kernel| api_change::series(kernel) >= Release::new(api_change::NO_EXTRA_CFLAGS)),
+        (Some(Complaint::NoHeader(header)), _) => changed().unwrap_or_else(|| {
+            let is_from = |kernel: &str| api_change::series(kernel) >= Release::new(api_change::NO_EXTRA_CFLAGS);
+            let (header, ignores_extra_cflags) = (header.clone(), kernel.is_some_and(is_from));
+            match header.split_once('/').is_some_and(|(dir, _)| KERNEL_DIRS.contains(&dir)) {
+                true => Unrecognized::HeaderNotFound { header, ignores_extra_cflags }.into(),
+                false => Recipe::HeaderNotFound { header, ignores_extra_cflags }.into(),
+            }
         }),
-        (_, Some(provider)) => Build::HeadersClash(Arc::clone(provider)),
+        (_, Some(provider)) => Headers::Clash(Arc::clone(provider)).into(),
         (Some(Complaint::Redeclared { name, header }), _) => {
-            Build::NameTaken { name: name.clone(), header: header.clone() }
+            KernelApi::NameTaken { name: name.clone(), header: header.clone() }.into()
         }
-        _ => changed().unwrap_or(Build::Fault(BuildFault::Unrecognized)),
+        _ => changed().unwrap_or(Unrecognized::Error.into()),
     };
     let traps = log.facts.database.projects().flat_map(|project| &project.traps);
     fails(cause).with(
@@ -194,7 +214,7 @@ fn undefined(log: &ModuleLog<'_>, symbols: &[&str], is_failure: bool) -> Vec<Pro
     let unseen =
         provider.filter(|provider| !are_own && !log.facts.shows(provider)).cloned().map(Evidence::ProviderUnseen);
     let problem =
-        fails_if(is_failure, Build::Undefined(provider.cloned())).with(unseen).symbols(candidates::symbols(symbols));
+        fails_if(is_failure, Recipe::Undefined(provider.cloned())).with(unseen).symbols(candidates::symbols(symbols));
     [problem]
         .into_iter()
         .chain((is_failure && !are_own).then(|| fails(Mismatch::Kernel(OtherKernel::MoreExports))))

@@ -3,7 +3,7 @@
 use super::candidates::{candidates, fails};
 use super::module_log::ModuleLog;
 use crate::diagnose::cause::{Busy, Problem};
-use crate::model::log::Message;
+use crate::log::messages::Message;
 use crate::model::{Name, distinct, module_name};
 use crate::system::machine::holders;
 

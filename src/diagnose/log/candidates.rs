@@ -2,9 +2,9 @@
 
 use crate::diagnose::cause::{Cause, Certainty, Check, Effect, Problem};
 use crate::diagnose::evidence::Evidence;
+use crate::log::messages::Seen;
 use crate::model::Name;
 use crate::model::finding::Symbol;
-use crate::model::log::Seen;
 
 pub fn fails(cause: impl Into<Cause>) -> Problem {
     Problem::new(Effect::Fails, cause)

@@ -3,10 +3,11 @@
 use super::candidates::candidates;
 use super::module_log::ModuleLog;
 use crate::diagnose::cause::{Effect, Problem};
-use crate::diagnose::package::cause::Package;
+use crate::failures::DkmsState;
+use crate::log::messages::{Fact, Message, Subject};
 use crate::model::Name;
-use crate::model::log::{Fact, Message, Subject};
 use crate::model::release::Release;
+use crate::model::version::dkms_order;
 
 pub fn explain(log: &ModuleLog<'_>) -> Vec<Problem> {
     let Subject::Dkms(package) = log.subject else { return Vec::new() };
@@ -16,19 +17,20 @@ pub fn explain(log: &ModuleLog<'_>) -> Vec<Problem> {
         _ => None,
     });
     let installed: Vec<(&Name, &Name)> = installed.collect();
-    let is_later = |version: &Name| Release::new(&**version) > Release::new(&*package.version);
+    let is_later = |version: &Name| dkms_order(version) > dkms_order(&package.version);
     let later = installed.iter().map(|(_, version)| *version).find(|version| is_later(version));
     let lacks = |kernel: &Name| installed.iter().all(|(with, _)| *with != kernel);
     let of_state = |fact: &Fact| match (fact, later) {
-        (Fact::Added | Fact::Built(_), Some(later)) => Some((Effect::Warns, Package::Superseded(later.clone()))),
-        (Fact::Added, None) => Some((Effect::Fails, Package::NotInstalled { is_built: false })),
+        (Fact::Added | Fact::Built(_), Some(later)) => Some((Effect::Warns, DkmsState::Superseded(later.clone()))),
+        (Fact::Added, None) => Some((Effect::Fails, DkmsState::NotInstalled { is_built: false })),
         (Fact::Built(kernel), None) => {
-            let is_old = installed.iter().any(|(with, _)| Release::new(&***with) > Release::new(&**kernel));
+            let is_old =
+                installed.iter().any(|(with, _)| Release::new(&**kernel).is_older_than(&Release::new(&***with)));
             let matters = !is_old || log.facts.log.running.as_ref() == Some(kernel);
-            Some((if matters { Effect::Fails } else { Effect::Warns }, Package::NotInstalled { is_built: true }))
+            Some((if matters { Effect::Fails } else { Effect::Warns }, DkmsState::NotInstalled { is_built: true }))
         }
         (Fact::Installed(_), None) if log.facts.log.running.as_ref().is_some_and(lacks) => {
-            Some((Effect::Fails, Package::NotInstalled { is_built: false }))
+            Some((Effect::Fails, DkmsState::NotInstalled { is_built: false }))
         }
         _ => None,
     };
@@ -38,6 +40,6 @@ pub fn explain(log: &ModuleLog<'_>) -> Vec<Problem> {
         Message::Fact(fact) => Some((of_state(fact)?, *seen)),
         _ => None,
     });
-    let first = found.min_by_key(|((_, cause), _)| !matches!(cause, Package::NotInstalled { is_built: true }));
+    let first = found.min_by_key(|((_, cause), _)| !matches!(cause, DkmsState::NotInstalled { is_built: true }));
     first.map_or(Vec::new(), |((effect, cause), seen)| candidates(vec![Problem::new(effect, cause)], Some(seen), None))
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use crate::knowledge::Database;
 use crate::knowledge::project::{Project, parse_version};
 use crate::knowledge::provider::{Provider, ProviderRelease};
+use crate::log::messages::{Fact, ImportFault, Log, Message, Refusal, Seen, Subject};
 use crate::model::errno::Errno;
-use crate::model::log::{DkmsPackage, Fact, ImportFault, Log, Message, Refusal, Seen, Subject};
+use crate::model::package::PackageId;
 use crate::model::{Name, module_name, only};
 use crate::system::kernel::target::Target;
 
@@ -114,7 +115,7 @@ impl<'a> LogFacts<'a> {
     }
 
     /// The log's DKMS or akmods package, if it names exactly one.
-    pub fn only_package(&self) -> Option<&'a DkmsPackage> {
+    pub fn only_package(&self) -> Option<&'a PackageId> {
         only(self.log.subjects.keys().filter_map(Subject::package).chain(&self.log.make_logs))
     }
 

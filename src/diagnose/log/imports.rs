@@ -9,12 +9,12 @@ use crate::diagnose::evidence::{Evidence, LoggedFault};
 use crate::knowledge::family::Family;
 use crate::knowledge::provider::{Feature, Provider};
 use crate::loader::{Refusal, VersionFault};
+use crate::log::messages::{Fact, ImportFault, InstallFault, Message, Ordered, Subject};
 use crate::model::Name;
 use crate::model::errno::Errno;
 use crate::model::export::MODULE_LAYOUT;
 use crate::model::finding::Code;
 use crate::model::kernel::Trait;
-use crate::model::log::{Fact, ImportFault, InstallFault, Message, Ordered, Subject};
 use crate::model::release::Release;
 
 type Record<'a> = &'a Arc<Provider>;

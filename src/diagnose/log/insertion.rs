@@ -10,11 +10,12 @@ use crate::diagnose::cause::{
     OtherKernel, Problem, Runtime,
 };
 use crate::diagnose::evidence::Evidence;
+use crate::failures::{BuildFailure, Recipe};
 use crate::knowledge::provider::Provider;
+use crate::log::messages::{Fact, Message};
 use crate::model::Name;
 use crate::model::errno::Errno;
 use crate::model::finding::{Code, Severity};
-use crate::model::log::{BuildFault, Fact, Message};
 
 /// `explained` holds what the rest of the log has shown of this module.
 pub fn explain(log: &ModuleLog<'_>, explained: &[Problem]) -> Vec<Problem> {
@@ -82,7 +83,7 @@ fn causes(log: &ModuleLog<'_>, error: Option<Errno>) -> Vec<Problem> {
 }
 
 fn is_for_other_kernel(message: &Message) -> bool {
-    matches!(message, Message::Build(BuildFault::OtherKernel(_)))
+    matches!(message.build_failure(), Some(BuildFailure::Recipe(Recipe::OtherKernel(_))))
 }
 
 /// Whether this kernel has, in-tree, the import for which the module would otherwise need a provider.

@@ -4,8 +4,8 @@ use super::candidates::{candidates, fails};
 use super::module_log::ModuleLog;
 use crate::diagnose::cause::{Blocked, Check, Defect, Dependency, Installation, Mismatch, OtherKernel, Problem};
 use crate::diagnose::evidence::Evidence;
+use crate::log::messages::{BuildMessage, Fact, InstallFault, Message, Ordered, Subject};
 use crate::model::finding::Symbol;
-use crate::model::log::{BuildFault, Fact, InstallFault, Message, Ordered, Subject};
 use crate::model::{Name, only};
 
 pub fn explain(log: &ModuleLog<'_>) -> Vec<Problem> {
@@ -28,7 +28,7 @@ pub fn explain(log: &ModuleLog<'_>) -> Vec<Problem> {
 
 fn cause(log: &ModuleLog<'_>, fault: &InstallFault) -> Option<Problem> {
     let log_has = |wanted: Message| log.facts.messages().any(|(_, message, _)| *message == wanted);
-    let failed_build = log_has(Message::Build(BuildFault::Failed)).then_some(Evidence::FailedBuild);
+    let failed_build = log_has(Message::Build(BuildMessage::Failed)).then_some(Evidence::FailedBuild);
     let packages = || {
         log.facts
             .log
@@ -74,7 +74,7 @@ fn cause(log: &ModuleLog<'_>, fault: &InstallFault) -> Option<Problem> {
 
 fn has_reason_to_abort(log: &ModuleLog<'_>) -> bool {
     log.facts.messages().any(|(_, message, _)| match message {
-        Message::Build(fault) => fault.is_fatal() || matches!(fault, BuildFault::Excluded { .. }),
+        Message::Build(fault) => fault.is_fatal() || matches!(fault, BuildMessage::Excluded { .. }),
         Message::Install(fault) => {
             matches!(fault, InstallFault::StoppedByHook | InstallFault::NotNewer | InstallFault::Cycle(..))
         }

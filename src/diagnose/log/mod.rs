@@ -16,13 +16,13 @@ mod unknown;
 
 use self::facts::{LogFacts, Machine};
 use self::module_log::ModuleLog;
-use super::cause::{Cause, Certainty, Effect, Problem};
+use super::cause::{Certainty, Effect, Problem};
 use super::diagnosis::{Diagnosis, Logged};
 use super::evidence::Evidence;
-use super::package::cause::Package;
+use crate::failures::DkmsState;
 use crate::knowledge::Database;
+use crate::log::messages::Log;
 use crate::model::finding::{Code, Severity};
-use crate::model::log::Log;
 use crate::system::kernel::target::Target;
 
 /// For each module that the log shows failing, in the log's order, what each kind of its messages comes to. Failures of
@@ -46,7 +46,7 @@ pub fn explain<'a>(log: &Log, database: &Database, machine: Machine<'a>) -> Vec<
         }
         let mut diagnosis = lines.diagnosis(machine, problems);
         // `dkms status` names the kernels that have the package, and the one that lacks it is the running one.
-        let is_unbuilt = |it: &Problem| matches!(it.cause, Cause::Package(Package::NotInstalled { is_built: false }));
+        let is_unbuilt = |it: &Problem| it.is(DkmsState::NotInstalled { is_built: false });
         if diagnosis.problems.iter().any(is_unbuilt) {
             diagnosis.kernel = log.running.as_deref().map(str::to_owned);
         }

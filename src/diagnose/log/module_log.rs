@@ -9,8 +9,9 @@ use crate::diagnose::evidence::Evidence;
 use crate::knowledge::family::Family;
 use crate::knowledge::project::Project;
 use crate::knowledge::provider::{Feature, Provider, ProviderRelease};
+use crate::log::messages::{Fact, ImportFault, Message, Messages, Refusal, Seen, Subject};
 use crate::model::errno::Errno;
-use crate::model::log::{DkmsPackage, Fact, ImportFault, Message, Messages, Refusal, Seen, Subject};
+use crate::model::package::PackageId;
 use crate::model::{Name, only};
 use crate::system::kernel::target::Target;
 
@@ -78,7 +79,7 @@ impl<'a> ModuleLog<'a> {
     }
 
     /// Messages of modpost and of wrappers name no package, and are taken for the log's only one's.
-    pub fn package(&self) -> Option<&'a DkmsPackage> {
+    pub fn package(&self) -> Option<&'a PackageId> {
         let is_of_build = self.messages.iter().any(|(message, _)| matches!(message, Message::Build(_)));
         self.subject.package().or_else(|| self.facts.only_package().filter(|_| is_of_build))
     }

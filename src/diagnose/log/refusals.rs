@@ -5,8 +5,8 @@ use super::module_log::ModuleLog;
 use crate::diagnose::cause::{BadFile, Blocked, Dependency, Installation, Linking, Mismatch, OtherKernel, Problem};
 use crate::diagnose::evidence::Evidence;
 use crate::loader;
+use crate::log::messages::{Message, Ordered, Refusal};
 use crate::model::export::VMLINUX;
-use crate::model::log::{Message, Ordered, Refusal};
 
 pub fn explain(log: &ModuleLog<'_>) -> Vec<Problem> {
     // The first message of each kind speaks for the rest.

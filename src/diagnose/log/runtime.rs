@@ -8,9 +8,9 @@ use super::candidates::{candidates, fails};
 use super::facts::LogFacts;
 use crate::diagnose::cause::{Check, Defect, Mismatch, Problem, Runtime};
 use crate::diagnose::evidence::Evidence;
+use crate::log::messages::{Message, Ordered, RuntimeFault, Seen, Subject};
 use crate::model::Name;
 use crate::model::finding::Symbol;
-use crate::model::log::{Message, Ordered, RuntimeFault, Seen, Subject};
 
 const NVME_RDMA: &str = "nvme_rdma";
 

@@ -8,7 +8,7 @@ use super::facts::LogFacts;
 use crate::diagnose::cause::{Below, Check, Defect, Problem, Runtime};
 use crate::diagnose::evidence::{Evidence, Headers};
 use crate::knowledge::provider::{Provider, ProviderRelease};
-use crate::model::log::{ImportFault, Message, Ordered, Subject, Trace, TraceKind};
+use crate::log::messages::{ImportFault, Message, Ordered, Subject, Trace, TraceKind};
 use crate::model::{Name, distinct, only};
 
 /// The traces of one module and one kind, each with its count.

@@ -2,10 +2,11 @@
 
 use super::candidates::{candidates, fails};
 use super::facts::LogFacts;
-use crate::diagnose::cause::{Build, Runtime};
+use crate::diagnose::cause::Runtime;
 use crate::diagnose::diagnosis::{Diagnosis, Logged};
+use crate::failures::Unrecognized;
+use crate::log::messages::{Fact, Speaker, Subject, UnknownError};
 use crate::model::Name;
-use crate::model::log::{BuildFault, Fact, Speaker, Subject, UnknownError};
 
 const OF_MODULES: [&str; 9] =
     ["module", "kernel", "driver", "kmod", "modprobe", "openibd", "processing", "scriptlet", "transaction"];
@@ -28,7 +29,7 @@ pub fn explain<'t>(facts: &LogFacts<'_>) -> Option<Diagnosis<'t>> {
     };
     let UnknownError { seen, speaker } = facts.log.unknown_errors.iter().find(counts)?;
     let (problem, module) = match speaker {
-        Speaker::Build => (fails(Build::Fault(BuildFault::Unrecognized)), None),
+        Speaker::Build => (fails(Unrecognized::Error), None),
         Speaker::Program => (fails(Runtime::Unrecognized), None),
         Speaker::Kernel(module) => (fails(Runtime::Unrecognized), module.clone()),
         Speaker::Probe(module) | Speaker::Driver(module) => (fails(Runtime::Unrecognized), Some(module.clone())),

@@ -1,8 +1,10 @@
 //! cpio's "newc" form, and the stripped one in which RPM leaves everything but the contents to its own header.
 
 use std::io::{self, Read};
+use std::time::Duration;
 
 use super::{Collector, FileId, LONGEST_PATH, normalise};
+use crate::model::package::Attributes;
 
 pub const KIND: u32 = 0o170000;
 const DIRECTORY: u32 = 0o040000;
@@ -14,6 +16,7 @@ pub const SYMBOLIC_LINK: u32 = 0o120000;
 pub struct Entry {
     pub name: Vec<u8>,
     pub mode: u32,
+    pub modified: u64,
     /// The bytes that follow in the archive. Of the names of one file, only one has any.
     pub size: u64,
     /// The device's two numbers and the inode, for a file with several names.
@@ -50,17 +53,18 @@ pub fn walk(
 
 fn keep(entry: &Entry, data: &mut dyn Read, collector: &mut Collector<'_>) -> io::Result<()> {
     let path = normalise(&entry.name)?;
+    let attributes = Attributes::new(entry.mode, Duration::from_secs(entry.modified));
     match (entry.mode & KIND, entry.shared) {
         (REGULAR, Some([major, minor, inode])) => {
             let id = FileId::Inode([collector.archives, major, minor, inode]);
-            collector.name(path, &id, entry.mode)?;
+            collector.name(path, &id, attributes)?;
             if entry.size > 0 {
                 collector.contents(id, entry.size, data)?;
             }
         }
         (REGULAR, None) => {
             let id = FileId::Path(path.clone());
-            collector.name(path, &id, entry.mode)?;
+            collector.name(path, &id, attributes)?;
             collector.contents(id, entry.size, data)?;
         }
         (DIRECTORY, _) => collector.dir(path)?,
@@ -76,10 +80,16 @@ fn read_entry(stream: &mut dyn Read) -> io::Result<Entry> {
     for field in &mut fields {
         *field = read_number(stream)?;
     }
-    let [inode, mode, _, _, names, _, size, major, minor, _, _, name_size, _] = fields;
+    let [inode, mode, _, _, names, modified, size, major, minor, _, _, name_size, _] = fields;
     let name = read_path(stream, name_size.into())?;
     skip(stream, padding(HEADER + u64::from(name_size)))?;
-    Ok(Entry { name, mode, size: size.into(), shared: (names > 1).then_some([major, minor, inode]) })
+    Ok(Entry {
+        name,
+        mode,
+        modified: modified.into(),
+        size: size.into(),
+        shared: (names > 1).then_some([major, minor, inode]),
+    })
 }
 
 /// Reads `size` bytes, and keeps those before any NUL.

@@ -10,7 +10,7 @@ use std::io::{self, Read};
 
 use super::compression::RESERVED_ON_TRUST;
 use crate::model::error::ParseError;
-use crate::model::package::{Content, Contents, Member};
+use crate::model::package::{Attributes, Content, Contents, Member};
 use crate::model::{Map, Set};
 
 pub const LARGEST_MEMBER: u64 = 2 << 30;
@@ -42,7 +42,7 @@ pub struct Collector<'a> {
     needed: Set<FileId>,
     contents: Map<FileId, Vec<u8>>,
     members: BTreeMap<String, Kept>,
-    programs: Vec<String>,
+    attributes: Vec<(String, Attributes)>,
     dirs: Vec<String>,
     pub largest_member: u64,
     archives: u32,
@@ -93,7 +93,7 @@ impl<'a> Collector<'a> {
             needed,
             contents,
             members,
-            programs: Vec::new(),
+            attributes: Vec::new(),
             dirs: Vec::new(),
             largest_member: LARGEST_MEMBER,
             archives: 0,
@@ -129,9 +129,9 @@ impl<'a> Collector<'a> {
     }
 
     /// Notes one name of a file.
-    fn name(&mut self, path: String, id: &FileId, mode: u32) -> io::Result<()> {
+    fn name(&mut self, path: String, id: &FileId, attributes: Attributes) -> io::Result<()> {
         if (self.wanted)(&path) {
-            self.programs.extend((mode & 0o100 != 0).then(|| path.clone()));
+            self.attributes.push((path.clone(), attributes));
             self.needed.insert(id.clone());
             self.keep(path, Kept::File(id.clone()))?;
         }
@@ -203,7 +203,7 @@ impl<'a> Collector<'a> {
             };
             members.push(Member { path, content });
         }
-        Ok(Contents { members, programs: self.programs, dirs: self.dirs })
+        Ok(Contents { members, attributes: self.attributes, dirs: self.dirs })
     }
 }
 

@@ -2,10 +2,12 @@
 
 use std::cell::Cell;
 use std::io::{self, Read};
+use std::time::Duration;
 
 use tar::{Archive, EntryType};
 
 use super::{Collector, FileId, normalise};
+use crate::model::package::Attributes;
 
 /// The most that may describe one member. The crate holds a long name in memory, however long it claims to be.
 const LARGEST_HEADERS: u64 = 1 << 20;
@@ -38,14 +40,15 @@ pub fn walk(stream: &mut dyn Read, collector: &mut Collector<'_>) -> io::Result<
         ration.set(u64::MAX);
         let path = normalise(&entry.path_bytes())?;
         let target = entry.link_name_bytes().unwrap_or_default().into_owned();
-        let mode = entry.header().mode().unwrap_or(0);
+        let modified = Duration::from_secs(entry.header().mtime().unwrap_or(0));
+        let attributes = Attributes::new(entry.header().mode().unwrap_or(0), modified);
         match entry.header().entry_type() {
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                 let id = FileId::Path(path.clone());
-                collector.name(path, &id, mode)?;
+                collector.name(path, &id, attributes)?;
                 collector.contents(id, size, &mut entry)?;
             }
-            EntryType::Link => collector.name(path, &FileId::Path(normalise(&target)?), mode)?,
+            EntryType::Link => collector.name(path, &FileId::Path(normalise(&target)?), attributes)?,
             EntryType::Directory => collector.dir(path)?,
             EntryType::Symlink => collector.link(path, &target)?,
             _ => {}

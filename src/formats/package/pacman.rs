@@ -7,6 +7,7 @@ use super::{Wanted, decoded, dependency_name, walk_payload};
 use crate::formats::archive::{self, tar};
 use crate::model::error::ParseError;
 use crate::model::package::Package;
+use crate::model::version::PackageFormat;
 
 /// `.PKGINFO` comes before the files, and only a list of them is ahead of it.
 const LARGEST_START: u64 = 16 << 20;
@@ -21,6 +22,7 @@ pub fn read(bytes: &[u8], wanted: Option<Wanted<'_>>) -> Result<Package, ParseEr
         archive::collect_contents(wanted, |collector| walk_payload(bytes, |stream| tar::walk(stream, collector)))
     };
     Ok(Package {
+        format: PackageFormat::Pacman,
         name: value("pkgname")?.to_owned(),
         version: value("pkgver")?.to_owned(),
         depends: values("depend").filter_map(dependency_name).collect(),

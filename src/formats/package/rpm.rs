@@ -6,6 +6,7 @@ use crate::formats::bytes::ByteOrder;
 use crate::model::Map;
 use crate::model::error::ParseError;
 use crate::model::package::Package;
+use crate::model::version::PackageFormat;
 
 pub const MAGIC: &[u8] = b"\xed\xab\xee\xdb";
 const LEAD: usize = 96;
@@ -16,7 +17,9 @@ const BIG: ByteOrder = ByteOrder { big: true };
 pub const NAME: u32 = 1000;
 pub const VERSION: u32 = 1001;
 pub const RELEASE: u32 = 1002;
+const EPOCH: u32 = 1003;
 pub const FILE_MODES: u32 = 1030;
+const FILE_TIMES: u32 = 1034;
 pub const FILE_FLAGS: u32 = 1037;
 const REQUIRE_NAMES: u32 = 1049;
 pub const FILE_INODES: u32 = 1096;
@@ -30,9 +33,11 @@ pub fn read(bytes: &[u8], wanted: Option<Wanted<'_>>) -> Result<Package, ParseEr
     let (_signatures, end) = Header::parse(bytes, LEAD).ok_or_else(damaged)?;
     let (header, end) = Header::parse(bytes, end.next_multiple_of(8)).ok_or_else(damaged)?;
     let text = |tag| header.strings(tag).next().map(String::from_utf8_lossy).ok_or_else(damaged);
-    let (name, version) = (text(NAME)?.into_owned(), format!("{}-{}", text(VERSION)?, text(RELEASE)?));
+    let epoch =
+        header.numbers(EPOCH, 4).pop().filter(|epoch| *epoch > 0).map_or(String::new(), |epoch| format!("{epoch}:"));
+    let (name, version) = (text(NAME)?.into_owned(), format!("{epoch}{}-{}", text(VERSION)?, text(RELEASE)?));
     let depends = header.strings(REQUIRE_NAMES).map(|name| String::from_utf8_lossy(name).into_owned()).collect();
-    let package = Package { name, version, depends, ..Package::default() };
+    let package = Package { format: PackageFormat::Rpm, name, version, depends, ..Package::default() };
     let Some(wanted) = wanted else { return Ok(package) };
     let files = Files::new(&header);
     let contents = archive::collect_contents(wanted, |collector| {
@@ -85,6 +90,7 @@ struct Files<'a> {
     dirs: Vec<&'a [u8]>,
     dir_indexes: Vec<u64>,
     modes: Vec<u64>,
+    times: Vec<u64>,
     flags: Vec<u64>,
     inodes: Vec<u64>,
     sizes: Vec<u64>,
@@ -97,6 +103,7 @@ impl<'a> Files<'a> {
             dirs: header.strings(DIR_NAMES).collect(),
             dir_indexes: header.numbers(DIR_INDEXES, 4),
             modes: header.numbers(FILE_MODES, 2),
+            times: header.numbers(FILE_TIMES, 4),
             flags: header.numbers(FILE_FLAGS, 4),
             inodes: header.numbers(FILE_INODES, 4),
             sizes: header.numbers(LONG_FILE_SIZES, 8),
@@ -127,6 +134,7 @@ impl<'a> Files<'a> {
         Some(cpio::Entry {
             name: [*dir, self.names.get(number)?].concat(),
             mode,
+            modified: self.times.get(number).copied().unwrap_or(0),
             size,
             shared: Some([0, 0, inode as u32]),
         })

@@ -6,10 +6,17 @@ use super::*;
 use crate::formats::archive::testing::{FILE, LINK, cpio, file, is_module, link};
 use crate::formats::compression::tests::{CODECS, encode};
 use crate::model::package::Contents;
+use crate::model::version::PackageFormat;
 
-fn expected() -> Package {
+fn without_attributes(mut package: Package) -> Package {
+    assert_eq!(std::mem::take(&mut package.contents.attributes).len(), 2);
+    package
+}
+
+fn expected(format: PackageFormat) -> Package {
     let members = vec![file("/lib/a.ko", "module"), file("/lib/hard.ko", "shared"), link("/lib/soft.ko", "a.ko")];
     Package {
+        format,
         name: "demo".into(),
         version: "1.0-2".into(),
         depends: Vec::new(),
@@ -89,7 +96,8 @@ fn both_kinds_read_alike_in_every_compression() {
     let in_two_streams = |codec, data: &[u8]| [encode(codec, &data[..200]), encode(codec, &data[200..])].concat();
     let packed = CODECS.map(|codec| [deb(&encode(codec, &deb_data())), rpm(&[], &in_two_streams(codec, &rpm_data()))]);
     for bytes in packed.into_iter().flatten().chain([deb(&deb_data()), rpm(&[], &rpm_data())]) {
-        assert_eq!(read(&bytes, &is_module).unwrap(), expected());
+        let format = if bytes.starts_with(b"!<arch>") { PackageFormat::Deb } else { PackageFormat::Rpm };
+        assert_eq!(without_attributes(read(&bytes, &is_module).unwrap()), expected(format));
     }
     assert!(read(b"!<arch>\nlibrary.o/", &|_| true).is_err());
 }
@@ -119,7 +127,7 @@ pub fn samples() -> Vec<Vec<u8>> {
 
 #[test]
 fn a_stripped_payload_takes_its_names_from_the_header() {
-    assert_eq!(read(&stripped_rpm(), &is_module).unwrap(), expected());
+    assert_eq!(without_attributes(read(&stripped_rpm(), &is_module).unwrap()), expected(PackageFormat::Rpm));
 }
 
 #[test]

@@ -35,7 +35,7 @@ pub fn obstacle(root: &Root, dkms: &Dkms, name: &str, block: &Block) -> Option<S
     if Parted::of(&own).is_ok_and(|parted| replaces_hook(&String::from_utf8_lossy(parted.after))) {
         return Some(format!("a later line of {file} sets PRE_INSTALL anew; enable the gate again"));
     }
-    let mut versions = dkms.packages.iter().filter(|package| package.name == name);
+    let mut versions = dkms.versions(name).iter();
     versions.find_map(|package| in_files(root, package).or_else(|| in_rehearsal(root, dkms, package, program)))
 }
 
@@ -51,7 +51,7 @@ fn replaces_hook(script: &str) -> bool {
 
 fn in_files(root: &Root, package: &Package) -> Option<String> {
     let replaces = |file: &String| root.text(file).is_some_and(|text| replaces_hook(&text));
-    if let Some(later) = package.later_settings().into_iter().find(replaces) {
+    if let Some(later) = package.later_settings().find(replaces) {
         let file = settings_file(&package.name);
         return Some(format!("{later} sets PRE_INSTALL anew; move that line to {file}, and enable the gate again"));
     }

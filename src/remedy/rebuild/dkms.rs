@@ -1,16 +1,13 @@
 //! A rebuild under DKMS: a lasting setting in `/etc/dkms`, then build, check and install.
 
 use super::{Rebuild, Settings};
-use crate::formats::shell::{Assignment, Script};
+use crate::formats::dkms_conf::{DEFAULT_MAKE, DkmsConf};
 use crate::model::command::{CURRENT_DIR, Command};
 use crate::model::distinct;
 use crate::remedy::kinds::{Builder, Remedy};
 use crate::remedy::{edits, install};
 use crate::system::dkms::{Package, SETTINGS_DIR, settings_file};
 use crate::system::io::root::Root;
-
-/// What DKMS runs for a package that sets no `MAKE[0]`.
-const DEFAULT_MAKE: &str = "make -C $kernel_source_dir M=$dkms_tree/$module/$module_version/build";
 
 impl Rebuild<'_> {
     pub(super) fn with_dkms(&self, package: &Package, settings: &Settings) -> Remedy {
@@ -19,10 +16,8 @@ impl Rebuild<'_> {
             return remedy;
         }
         // A file that DKMS reads later would undo the setting.
-        let last_word = package.later_settings().into_iter().rfind(|file| {
-            let is_for_here = file.ends_with(&format!("-{}.conf", package.version)) || file.contains(&target.name);
-            is_for_here && root.text(file).is_some_and(|text| sets_make(&text))
-        });
+        let files = package.overrides(&target.name, target.uname(), target.machine.dkms().rules);
+        let last_word = files.into_iter().rfind(|file| root.text(file).is_some_and(|text| sets_make(&text)));
         let file = last_word.unwrap_or_else(|| settings_file(&package.name));
         let own_lines = settings.own_dkms_lines.iter().map(|(line, file)| (vec![line.clone()], file.clone()));
         let lines = [(self.dkms_setting(settings), file)].into_iter().chain(own_lines);
@@ -40,7 +35,7 @@ impl Rebuild<'_> {
     pub fn dkms_setting(&self, settings: &Settings) -> Vec<String> {
         let target = self.target;
         let providers = self.stacks().filter_map(|stack| target.dkms_package(stack));
-        let providers = providers.filter(|package| package.is_autoinstalled());
+        let providers = providers.filter(|it| target.machine.dkms().rules.skips(&target.dkms_conf(it)) == Some(false));
         let mut parts: Vec<String> = providers.flat_map(install_first).chain(self.change_to_make(settings)).collect();
         if let Some(last) = parts.last_mut() {
             last.pop();
@@ -63,7 +58,7 @@ impl Rebuild<'_> {
         let tests = this_kernel.into_iter().chain(paths.iter().map(|path| format!("[ -e {path} ]")));
         let words: Vec<String> = settings.make.iter().map(|word| self.for_any_kernel(word)).collect();
         let (tests, words) = (tests.collect::<Vec<_>>().join(" &&\n"), words.join("\n"));
-        let change = match self.from.dkms.is_none_or(has_simple_make) {
+        let change = match self.from.dkms.is_none_or(|package| self.target.dkms_conf(package).has_simple_make) {
             true => format!("MAKE[0]=\"${{MAKE[0]:-{DEFAULT_MAKE}}}\n{words}\""),
             // Every make in the line reads MAKEFLAGS as if it were on its command line. DKMS adds its own two
             // arguments only to a line that starts with make, which this one no longer does.
@@ -119,24 +114,6 @@ fn add_line(root: &Root, parts: &[String], file: &str) -> Vec<Command> {
     dir.into_iter().chain([edits::append(&lines, file, text.matches(&line).count())]).collect()
 }
 
-fn is_about_make(assignment: &&Assignment) -> bool {
-    assignment.name == "MAKE" || assignment.name == "MAKE_MATCH"
-}
-
 fn sets_make(script: &str) -> bool {
-    Script::read(script).assignments.iter().any(|assignment| is_about_make(&assignment))
-}
-
-/// Whether a package builds with one plain make, to which words can be appended.
-fn has_simple_make(package: &Package) -> bool {
-    let script = package.script();
-    let is_one_make = |Assignment { name, index, appends, value, .. }: &Assignment| {
-        let starts_with_make = matches!(value.split(' ').next(), Some("make" | "'make'"));
-        let is_an_earlier_fix = value.starts_with(&format!("${{MAKE[0]:-{DEFAULT_MAKE}}} "));
-        let is_one_command = !value.contains([';', '&', '|', '>', '#', '`', '\n']);
-        (name.as_str(), index.as_str()) == ("MAKE", "0")
-            && is_one_command
-            && (*appends || starts_with_make || is_an_earlier_fix)
-    };
-    !script.includes_another && script.assignments.iter().filter(is_about_make).all(is_one_make)
+    DkmsConf::of_one(script).sets_make
 }

@@ -1,7 +1,7 @@
 //! akmods, which rebuilds a module's source RPM for each kernel.
 
 use crate::formats::kmod::module_stem;
-use crate::model::log::DkmsPackage;
+use crate::model::package::PackageId;
 use crate::model::{Name, distinct, module_name};
 use crate::system::io::root::Root;
 
@@ -9,7 +9,7 @@ const SOURCES: &str = "/usr/src/akmods";
 const LOGS: &str = "/var/cache/akmods";
 
 pub struct Package {
-    pub id: DkmsPackage,
+    pub id: PackageId,
     pub source_rpm: String,
 }
 
@@ -19,7 +19,7 @@ pub fn packages(root: &Root) -> Vec<Package> {
         let file = root.resolve(&link).ok()?;
         // NAME-kmod-VERSION-RELEASE.src.rpm
         let version = file.file_name()?.to_str()?.strip_suffix(".src.rpm").and_then(|stem| stem.rsplit('-').nth(1));
-        Some(Package { id: DkmsPackage::new(name, version.unwrap_or("unknown"))?, source_rpm: link.clone() })
+        Some(Package { id: PackageId::new(name, version.unwrap_or("unknown"))?, source_rpm: link.clone() })
     };
     source_links(root).into_iter().filter_map(package).collect()
 }
@@ -33,7 +33,7 @@ impl Package {
 
     /// The logs of this version's failed builds.
     pub fn failed_logs(&self, root: &Root, kernels: &str) -> Vec<String> {
-        let DkmsPackage { name, version } = &self.id;
+        let PackageId { name, version } = &self.id;
         root.glob(&format!("{LOGS}/{name}/{version}-*-for-{kernels}.failed.log"))
     }
 }

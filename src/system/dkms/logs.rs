@@ -1,13 +1,16 @@
 //! The logs that builds have left on a machine, and the kernel's own.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::fs::OpenOptions;
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 
 use super::akmods;
+use crate::failures::{BuildFailure, Unrecognized};
+use crate::log::messages::{BuildMessage, Log, Message, Seen, Subject};
 use crate::model::error::Error;
-use crate::model::log::{BuildFault, DkmsPackage, Log, Message, Seen, Subject};
+use crate::model::package::PackageId;
 use crate::model::{Name, distinct};
 use crate::system::dkms;
 use crate::system::io::file::unreadable;
@@ -44,7 +47,7 @@ fn failed(root: &Root, path: &str, owner: &Subject, kernel: Option<&str>, depth:
     let is_left = path.ends_with(MAKE_LOG) && matches!(owner, Subject::Dkms(_));
     if let Some(heading) = log.unfinished.clone().filter(|_| is_left && !log.shows_failure()) {
         let seen = Seen { source: Some(path.into()), ..heading };
-        log.subjects.entry(owner.clone()).or_default().insert(Message::Build(BuildFault::Failed), seen);
+        log.subjects.entry(owner.clone()).or_default().insert(Message::Build(BuildMessage::Failed), seen);
     }
     log.shows_failure().then_some(())?;
     // DKMS writes each build's log over the last one's.
@@ -64,11 +67,16 @@ pub fn follow(log: &mut Log, root: &Root) {
 }
 
 fn follow_from(log: &mut Log, root: &Root, depth: usize) {
+    let tree = LazyCell::new(|| dkms::tree(root, &mut Vec::new()));
     let named = log.messages().filter(|_| depth < DEEPEST).filter_map(|(subject, message, seen)| {
         let path = match (message, subject) {
-            (Message::Build(BuildFault::SeeLog(path)), _) if seen.source.as_deref() != Some(path) => path.clone(),
-            (Message::Build(BuildFault::Failed), Subject::Dkms(package)) if !log.make_logs.contains(package) => {
-                make_log_in(&package.usual_dir())
+            (Message::Build(BuildMessage::Failure(BuildFailure::Unrecognized(Unrecognized::SeeLog(path)))), _)
+                if seen.source.as_deref() != Some(path) =>
+            {
+                path.clone()
+            }
+            (Message::Build(BuildMessage::Failed), Subject::Dkms(package)) if !log.make_logs.contains(package) => {
+                make_log_in(&format!("{}/{}", log.dkms_tree.as_ref().unwrap_or_else(|| &tree), package.id()))
             }
             _ => return None,
         };
@@ -79,25 +87,25 @@ fn follow_from(log: &mut Log, root: &Root, depth: usize) {
     }
 }
 
-fn make_log_in(package_dir: &str) -> String {
+pub fn make_log_in(package_dir: &str) -> String {
     format!("{package_dir}{MAKE_LOG}")
 }
 
 /// The log of a package's last build, if that was for this kernel and failed.
 pub fn of_dkms(root: &Root, package: &dkms::Package, kernel: &str) -> Option<Log> {
-    let owner = Subject::Dkms(package.name_and_version());
+    let owner = Subject::Dkms(package.package_id());
     failed(root, &make_log_in(&package.dir), &owner, Some(kernel), 0).filter(|log| kernel_of_build(log).is_some())
 }
 
 /// Whether a package's source or settings have been edited since its last build.
-pub fn is_outdated(root: &Root, package: &dkms::Package) -> bool {
+pub fn is_outdated(root: &Root, package: &dkms::Package, settings: &[String]) -> bool {
     let source = root.resolve(format!("{}/source", package.dir)).and_then(|dir| root.host_path(&dir));
     let files = source
         .iter()
         .flat_map(walkdir::WalkDir::new)
         .flatten()
         .filter_map(|entry| entry.path().symlink_metadata().ok());
-    let settings = package.script_files().into_iter().filter_map(|file| root.stat(file)?.written());
+    let settings = settings.iter().filter_map(|file| root.stat(file)?.written());
     let built = root.stat(make_log_in(&package.dir)).and_then(|stat| stat.written());
     built.is_some_and(|built| files.map(|file| file.mtime()).chain(settings).any(|edited| edited > built + SLACK))
 }
@@ -112,7 +120,7 @@ pub fn newest_failures(machine: &Machine) -> Vec<(String, Log)> {
     let written = |path: &String| root.stat(path).and_then(|stat| stat.written());
     for package in &machine.dkms().packages {
         let path = make_log_in(&package.dir);
-        let log = failed(root, &path, &Subject::Dkms(package.name_and_version()), None, 0);
+        let log = failed(root, &path, &Subject::Dkms(package.package_id()), None, 0);
         let is_over = |kernel: &Name| {
             !machine.has_kernel(kernel)
                 || machine.dkms().built_for(std::slice::from_ref(&package.name), kernel).is_some()
@@ -121,7 +129,7 @@ pub fn newest_failures(machine: &Machine) -> Vec<(String, Log)> {
     }
     for package in akmods::packages(root) {
         let stands = |path: &String| {
-            let kernel = DkmsPackage::of_akmods_log(path).map(|(_, kernel)| kernel);
+            let kernel = PackageId::of_akmods_log(path).map(|(_, kernel)| kernel);
             kernel.is_some_and(|kernel| machine.has_kernel(&kernel) && package.modules(root, &kernel).is_empty())
         };
         let path = package.failed_logs(root, "*").into_iter().filter(stands).max_by_key(written);

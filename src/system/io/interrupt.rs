@@ -1,11 +1,11 @@
-//! Puts off SIGINT, SIGTERM and SIGHUP until there is nothing left to clean up.
+//! Puts off SIGINT, SIGQUIT, SIGTERM and SIGHUP until there is nothing left to clean up.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use libc::c_int;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::{flag, low_level};
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ struct Handlers {
 
 static HANDLERS: LazyLock<Handlers> = LazyLock::new(|| {
     let handlers = Handlers::default();
-    for signal in [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|signal| !is_ignored(*signal)) {
+    for signal in [SIGINT, SIGQUIT, SIGTERM, SIGHUP].into_iter().filter(|signal| !is_ignored(*signal)) {
         // A signal that cannot be handled still ends the program.
         let _ = flag::register_usize(signal, Arc::clone(&handlers.pending), signal as usize);
         let _ = flag::register_conditional_default(signal, Arc::clone(&handlers.is_fatal));

@@ -5,10 +5,9 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::Path;
 
 use super::file::unreadable;
-use crate::formats;
 use crate::formats::compression::{Codec, LZ4_FRAME_MAGIC, Lz4Frames};
+use crate::log::messages::{Log, Text};
 use crate::model::error::{Error, Result};
-use crate::model::log::{Log, Text};
 
 /// Files that people take for logs, and in which none of the messages would be found.
 const NOT_LOGS: [(&[u8], &str); 3] = [
@@ -35,7 +34,7 @@ pub fn read(path: Option<&Path>) -> Result<Log> {
 
 /// A program's output.
 pub fn of_text(text: &[u8]) -> io::Result<Log> {
-    formats::log::read(text)
+    crate::log::read(text)
 }
 
 /// logrotate compresses the older logs.
@@ -59,7 +58,7 @@ fn read_plain(mut input: impl Read) -> io::Result<Log> {
     if let Some((_, problem)) = NOT_LOGS.iter().find(|(magic, _)| start.starts_with(magic)) {
         return Err(io::Error::other(*problem));
     }
-    let log = formats::log::read(Cursor::new(start).chain(input))?;
+    let log = crate::log::read(Cursor::new(start).chain(input))?;
     if log.text == Text::Hardly { Err(io::Error::other(NOT_TEXT)) } else { Ok(log) }
 }
 

@@ -7,3 +7,4 @@ pub mod process;
 pub mod reports;
 pub mod root;
 pub mod scratch;
+pub mod supervisor;

@@ -1,101 +1,96 @@
-//! Runs a program so that neither it nor any of its children outlives an interrupted modcheck.
+//! Runs a program so that neither it nor any of its children outlives modcheck, however modcheck ends.
 //!
-//! They stay in modcheck's process group, so that job control and a signal to the group still reach them.
+//! A second modcheck, the [supervisor](super::supervisor), starts it, and stops all that is left when a socket to the
+//! first one closes.
 
-use std::io::{self, ErrorKind};
-use std::process::{Command, Output};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind, PipeReader, Read};
+use std::net::Shutdown;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
 
-use rustix::process::{Pid, Signal, getpid, kill_process, set_child_subreaper};
+use super::interrupt::{self, Deferral};
+use super::supervisor;
 
-use super::interrupt;
+const POLL_MILLISECONDS: i32 = 20;
 
-const POLL: Duration = Duration::from_millis(20);
-/// How long make gets to delete its half-written files, and then how long a killed process gets to go.
-const GRACE: Duration = Duration::from_secs(2);
-
-/// Waits for a program, and gives what it wrote to the streams that `command` pipes.
-pub fn run(command: &mut Command) -> io::Result<Output> {
-    run_until(command, None)
+/// This very program, even if an upgrade has replaced its file. A chroot may have no /proc.
+pub fn own_program() -> OsString {
+    let link = Path::new("/proc/self/exe");
+    if link.exists() { link.into() } else { std::env::args_os().next().unwrap_or_default() }
 }
 
-/// The same, but at the deadline it stops the program and gives `TimedOut`.
-pub fn run_until(command: &mut Command, deadline: Option<Instant>) -> io::Result<Output> {
-    let deferral = interrupt::defer();
-    // Orphans then become modcheck's own children, and can still be found.
-    let _ = set_child_subreaper(Some(getpid()));
-    // A shell that ran modcheck with `exec` can have left it children.
-    let others = descendants(&[]).unwrap_or_default();
-    let child = command.spawn()?;
-    let (pid, (sender, receiver)) = (Pid::from_child(&child), mpsc::channel());
-    thread::Builder::new().spawn(move || sender.send(child.wait_with_output()))?;
-    loop {
-        match receiver.recv_timeout(POLL) {
-            _ if deferral.is_interrupted() => {
-                stop(pid, &others);
-                return Err(ErrorKind::Interrupted.into());
-            }
-            Err(RecvTimeoutError::Timeout) if deadline.is_some_and(|deadline| Instant::now() > deadline) => {
-                stop(pid, &others);
-                return Err(ErrorKind::TimedOut.into());
-            }
-            Err(RecvTimeoutError::Timeout) => {}
-            ended => {
-                // What it left running would go on past the deadline.
-                deadline.into_iter().for_each(|_| stop(pid, &others));
-                return ended.map_err(io::Error::other)?;
-            }
+/// A command for [`Running::start`]. Once it is to be stopped, it has `grace` to clean up before it is killed.
+pub fn supervised(program: impl AsRef<OsStr>, grace: Duration) -> Command {
+    let mut command = Command::new(own_program());
+    command.args([supervisor::OPTION, &grace.as_millis().to_string()]).arg(program);
+    command
+}
+
+/// Reading it gives the program's standard output.
+pub struct Running<'a> {
+    supervisor: Child,
+    socket: UnixStream,
+    output: PipeReader,
+    must_stop: &'a mut dyn FnMut() -> bool,
+    is_stopped: bool,
+    deferral: Deferral,
+}
+
+impl<'a> Running<'a> {
+    /// `must_stop` is asked many times a second. With `with_errors`, standard error is read too.
+    pub fn start(
+        mut command: Command,
+        with_errors: bool,
+        must_stop: &'a mut dyn FnMut() -> bool,
+    ) -> io::Result<Running<'a>> {
+        // SAFETY: this only restores a default. Where the signal is ignored, no child can be waited for.
+        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+        let (deferral, (socket, theirs), (output, writer)) = (interrupt::defer(), UnixStream::pair()?, io::pipe()?);
+        let errors = if with_errors { writer.try_clone()?.into() } else { Stdio::inherit() };
+        let supervisor = command.stdin(OwnedFd::from(theirs)).stdout(writer).stderr(errors).spawn()?;
+        Ok(Running { supervisor, socket, output, must_stop, is_stopped: false, deferral })
+    }
+
+    pub fn stop(&mut self) {
+        self.is_stopped = true;
+        let _ = self.socket.shutdown(Shutdown::Write);
+    }
+
+    /// Waits for its end. There is no status if it was stopped.
+    pub fn finish(mut self) -> io::Result<Option<ExitStatus>> {
+        io::copy(&mut self, &mut io::sink())?;
+        let (mut answer, own_status) = (String::new(), self.supervisor.wait()?);
+        self.socket.read_to_string(&mut answer)?;
+        match answer.parse::<i32>() {
+            _ if self.deferral.is_interrupted() => Err(ErrorKind::Interrupted.into()),
+            _ if self.is_stopped => Ok(None),
+            Ok(error @ ..0) => Err(io::Error::from_raw_os_error(-error)),
+            Ok(status) => Ok(Some(ExitStatus::from_raw(status))),
+            Err(_) => Ok(Some(own_status)),
         }
     }
 }
 
-fn stop(child: Pid, others: &[Pid]) {
-    if descendants(others).is_none() {
-        // A chroot may have no /proc. make passes this signal on.
-        let _ = kill_process(child, Signal::TERM);
-        return;
-    }
-    for signal in [Signal::TERM, Signal::KILL] {
-        let (start, mut signalled) = (Instant::now(), Vec::new());
-        while start.elapsed() < GRACE {
-            let Some(alive) = descendants(others).filter(|alive| !alive.is_empty()) else { return };
-            for pid in alive.iter().filter(|pid| !signalled.contains(*pid)) {
-                let _ = kill_process(*pid, signal);
+impl Read for Running<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        loop {
+            // Without /proc, a daemon that the program started cannot be found, and keeps the pipe open for good.
+            let has_ended = self.supervisor.try_wait()?.is_some();
+            if !has_ended && !self.is_stopped && (self.deferral.is_interrupted() || (self.must_stop)()) {
+                self.stop();
             }
-            signalled = alive;
-            thread::sleep(POLL);
+            let mut wanted = libc::pollfd { fd: self.output.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+            // SAFETY: the one entry outlives the call.
+            if unsafe { libc::poll(&mut wanted, 1, POLL_MILLISECONDS) } > 0 {
+                return self.output.read(out);
+            } else if has_ended {
+                return Ok(0);
+            }
         }
     }
-}
-
-/// The live processes below this one, parents first, without `others` and theirs. None if /proc does not show them.
-fn descendants(others: &[Pid]) -> Option<Vec<Pid>> {
-    // The /proc of another PID namespace has other numbers.
-    fs::read_link("/proc/self").ok().filter(|own| own.as_os_str() == std::process::id().to_string().as_str())?;
-    let pids = fs::read_dir("/proc").ok()?.filter_map(|entry| pid_in(entry.ok()?.file_name().to_str()?));
-    let pids = pids.filter(|pid| !others.contains(pid));
-    let parents: Vec<(Pid, Pid)> = pids.filter_map(|pid| Some((pid, parent_if_alive(pid)?))).collect();
-    let (mut tree, mut next) = (vec![getpid()], 0);
-    while let Some(&pid) = tree.get(next) {
-        tree.extend(
-            parents.iter().filter(|(child, parent)| *parent == pid && *child != getpid()).map(|(child, _)| *child),
-        );
-        next += 1;
-    }
-    Some(tree.split_off(1))
-}
-
-fn parent_if_alive(pid: Pid) -> Option<Pid> {
-    let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_nonzero())).ok()?;
-    // The state and the parent follow the program's name, which can hold anything.
-    let stat = String::from_utf8_lossy(&stat);
-    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
-    fields.next().filter(|state| *state != "Z")?;
-    pid_in(fields.next()?)
-}
-
-fn pid_in(text: &str) -> Option<Pid> {
-    Pid::from_raw(text.parse().ok().filter(|number| *number > 0)?)
 }

@@ -126,6 +126,10 @@ impl Root {
         }
     }
 
+    pub fn holds(&self, path: &str) -> bool {
+        self.resolve(path).is_ok_and(|resolved| self.memory.contains_key(&resolved))
+    }
+
     /// What is held in memory, by resolved path, each directory before what is in it.
     pub fn held(&self) -> impl Iterator<Item = (&Path, &Node)> {
         self.memory.iter().map(|(path, node)| (path.as_path(), node))

@@ -12,6 +12,7 @@ use super::inventory::{Inventory, Walk};
 use super::kernel_files::{self, Image, Table};
 use super::modprobe::Modprobe;
 use super::stack::{Search, Stack};
+use crate::formats::dkms_conf::DkmsConf;
 use crate::formats::image;
 use crate::formats::signature::Certificate;
 use crate::knowledge::Database;
@@ -217,6 +218,15 @@ impl Target {
         self.kernel.release.is_some() && self.kernel.release == self.machine.live.release
     }
 
+    pub fn is_older_than(&self, other: Option<&Release>) -> bool {
+        self.kernel.release.as_ref().zip(other).is_some_and(|(own, other)| own.is_older_than(other))
+    }
+
+    /// Its architecture, as `uname -m` and DKMS name it.
+    pub fn uname(&self) -> &'static str {
+        self.kernel.arch.and_then(Arch::uname).unwrap_or(std::env::consts::ARCH)
+    }
+
     pub fn release(&self) -> Option<&str> {
         self.kernel.release.as_ref().map(Release::as_str)
     }
@@ -251,6 +261,11 @@ impl Target {
     /// A stack's DKMS package, if DKMS has built it for this kernel.
     pub fn dkms_package(&self, stack: &Stack) -> Option<&Package> {
         self.machine.dkms().built_for(&stack.record.dkms, &self.name)
+    }
+
+    /// What DKMS is told of a package for this kernel.
+    pub fn dkms_conf(&self, package: &Package) -> DkmsConf {
+        package.conf(&self.name, self.uname(), self.machine.dkms().rules)
     }
 
     pub fn stack(&self, name: &str) -> Option<&Stack> {

@@ -60,8 +60,9 @@ impl Machine {
     pub fn new(root: Root) -> Machine {
         let os_release = root.text("/etc/os-release").or_else(|| root.text("/usr/lib/os-release")).unwrap_or_default();
         let os_release = Script::read(&os_release);
-        let ids = ["ID", "ID_LIKE"].into_iter().filter_map(|key| os_release.value(key));
-        let os_ids = ids.flat_map(str::split_whitespace).map(str::to_owned).collect();
+        let ids =
+            ["ID", "ID_LIKE"].into_iter().filter_map(|key| os_release.value(key).known().cloned()).collect::<Vec<_>>();
+        let os_ids = ids.iter().flat_map(|ids| ids.split_whitespace()).map(str::to_owned).collect();
         Machine {
             live: Live::read(&root),
             root,

@@ -106,6 +106,6 @@ fn listed_for_initramfs(root: &Root) -> Vec<Name> {
     let script =
         files.filter_map(|path| root.text(path)).fold(Script::default(), |script, text| script.followed_by(&text));
     let values = ["add_drivers", "force_drivers", "MODULES"].into_iter().flat_map(|name| script.of(name));
-    let words = values.flat_map(|set| set.value.split([' ', '(', ')'])).filter(|word| !word.is_empty());
+    let words = values.flat_map(|set| set.text.split_whitespace());
     kmod::boot_modules(&listed).chain(words.map(module_name)).collect()
 }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::failures::toolchain::{Role, Tool};
 use crate::knowledge::family::{File, Packaging};
 use crate::model::probe::Probe;
 use crate::system::io::root::Root;
@@ -11,23 +12,6 @@ use crate::system::kernel::target::Target;
 pub const PATH: [&str; 6] = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 /// What Kbuild reads for every module.
 const KBUILD_FILES: [&str; 4] = ["Makefile", "scripts", "include/config/auto.conf", "include/generated/autoconf.h"];
-
-/// A program that the build of any module calls.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Tool {
-    pub role: Role,
-    pub program: String,
-    /// False if the headers, which name it, were not seen.
-    pub is_certain: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Make,
-    Compiler,
-    Linker,
-    Btf,
-}
 
 /// The package that has a program which builds call. A compiler's is named without the target's prefix.
 pub fn package_of(program: &str, packaging: Option<Packaging>) -> Option<&str> {

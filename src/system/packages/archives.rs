@@ -9,10 +9,13 @@ use crate::formats::kmod::module_stem;
 use crate::formats::package;
 use crate::knowledge::family::File;
 use crate::model::error::{Error, Result};
-use crate::model::package::{Content, Contents, Member, Package};
+use crate::model::package::{Attributes, Content, Contents, Member, Package, PackageId};
 use crate::model::prose::list;
 use crate::model::release::Release;
-use crate::model::{Set, distinct};
+use crate::model::version::PackageFormat;
+use crate::model::{Map, distinct};
+use crate::system::dkms::USUAL_TREE;
+use crate::system::dkms::source::SourceTree;
 use crate::system::io::file::{self, BINARY_LIMIT, unreadable};
 use crate::system::io::root::{Node, Root};
 use crate::system::kernel::kernel_files::Table;
@@ -89,7 +92,7 @@ fn is_read(member: &str) -> bool {
         && (is_module(member)
             || is_in(&["/boot/", "/etc/", "/lib/modules/", "/usr/lib/modules/"])
             || READ_SUFFIXES.iter().any(|suffix| member.ends_with(suffix))
-            || (may_be_link && is_in(&["/usr/src/", "/var/lib/dkms/"])))
+            || (may_be_link && is_in(&["/usr/src/", USUAL_TREE])))
 }
 
 /// The modules of a package, each shown as `PACKAGE:/PATH`.
@@ -117,10 +120,11 @@ pub fn modules(path: &Path) -> Result<Vec<Result<Arc<ModuleFile>>>> {
 /// A package that is to be taken as installed.
 pub struct Unpacked {
     pub path: PathBuf,
+    pub format: PackageFormat,
     pub name: String,
     pub version: String,
     pub nodes: Vec<(String, Node)>,
-    pub programs: Set<String>,
+    pub attributes: Arc<Map<String, Attributes>>,
     pub dirs: Vec<String>,
 }
 
@@ -141,13 +145,24 @@ impl Unpacked {
             Content::File(bytes) => (member.path, Node::File(bytes.into())),
             Content::Link(target) => (member.path, Node::Link(target.into())),
         };
-        let Package { name, version, contents: Contents { members, programs, dirs }, .. } = read(path, wanted)?;
-        let (nodes, programs) = (members.into_iter().map(node).collect(), programs.into_iter().collect());
-        Ok(Unpacked { path: path.to_owned(), name, version, nodes, programs, dirs })
+        let Package { format, name, version, contents: Contents { members, attributes, dirs }, .. } =
+            read(path, wanted)?;
+        let (nodes, attributes) = (members.into_iter().map(node).collect(), Arc::new(attributes.into_iter().collect()));
+        Ok(Unpacked { path: path.to_owned(), format, name, version, nodes, attributes, dirs })
     }
 
-    fn is_rpm(&self) -> bool {
-        self.path.extension().is_some_and(|suffix| suffix == "rpm")
+    /// The sources for DKMS that it holds.
+    pub fn sources(&self) -> Vec<(PackageId, SourceTree)> {
+        let dirs = self.nodes.iter().filter_map(|(path, _)| path.strip_suffix("/dkms.conf"));
+        let dirs: Vec<&str> =
+            dirs.filter(|dir| dir.strip_prefix("/usr/src/").is_some_and(|name| !name.contains('/'))).collect();
+        let root = alone((!dirs.is_empty()).then_some(self)).root;
+        let source = |dir: &str| SourceTree {
+            root: root.clone(),
+            dir: dir.to_owned(),
+            attributes: Arc::clone(&self.attributes),
+        };
+        dirs.into_iter().filter_map(|dir| source(dir).named()).collect()
     }
 
     pub fn add_to(&self, root: &mut Root) {
@@ -175,12 +190,10 @@ pub fn alone<'p>(packages: impl IntoIterator<Item = &'p Unpacked>) -> Machine {
     let mut root = Root::in_memory([("/usr/lib".into(), Node::Dir), ("/lib".into(), Node::Link("usr/lib".into()))]);
     for package in packages {
         // A release's name tells its family where it can. This is for where it cannot.
-        let id = if package.is_rpm() {
-            "rhel"
-        } else if is_pacmans(&package.path) {
-            "arch"
-        } else {
-            "debian"
+        let id = match package.format {
+            PackageFormat::Deb => "debian",
+            PackageFormat::Rpm => "rhel",
+            PackageFormat::Pacman => "arch",
         };
         root.insert(Path::new("/etc/os-release"), text(&format!("ID={id}\n")));
         package.add_to(&mut root);
@@ -254,7 +267,7 @@ pub fn install(machine: Arc<Machine>, release: &Release, packages: &[Unpacked]) 
         if built_for.is_empty() || built_for.contains(&release.as_str()) {
             continue;
         }
-        if !package.is_rpm() || !fits(&machine, release, &root, package) {
+        if package.format != PackageFormat::Rpm || !fits(&machine, release, &root, package) {
             foreign.push(package.path.display().to_string());
             continue;
         }

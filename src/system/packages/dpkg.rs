@@ -8,7 +8,7 @@ use crate::system::machine::Machine;
 
 const DATABASE: &str = "/var/lib/dpkg";
 
-fn installed(root: &Root) -> Vec<Package> {
+pub fn installed(root: &Root) -> Vec<Package> {
     let status = root.read(format!("{DATABASE}/status"), TABLE_LIMIT);
     status.map(|bytes| dpkg_status::installed(&bytes.text())).unwrap_or_default()
 }

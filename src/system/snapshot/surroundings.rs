@@ -1,10 +1,10 @@
 //! What a snapshot keeps beside the modules. A file that an administrator writes is cut down to the words that count.
 
 use super::writer::SnapshotWriter;
-use crate::formats::shell::Script;
+use crate::formats::dkms_conf;
 use crate::knowledge::provider::Provider;
 use crate::system::dkms;
-use crate::system::dkms::akmods;
+use crate::system::dkms::{akmods, rules};
 use crate::system::kernel::devel::Tree;
 use crate::system::kernel::target::Target;
 use crate::system::machine::{live, settings};
@@ -110,15 +110,16 @@ fn kmod(target: &Target, writer: &mut SnapshotWriter<'_>) {
 
 fn dkms(target: &Target, writer: &mut SnapshotWriter<'_>) {
     let root = target.root();
-    dkms::framework_files(root).for_each(|path| writer.reduced(&path, |text| assignments(text, &["dkms_tree"])));
-    writer.reduced(dkms::PROGRAM, |_| format!("\"dkms-{}\"\n", dkms::version(root).unwrap_or_default()));
+    dkms::framework_files(root)
+        .for_each(|path| writer.reduced(&path, |text| dkms_conf::reduced(text, Some("dkms_tree"))));
+    writer.reduced(rules::PROGRAM, rules::reduced);
+    writer.presence(dkms::NO_AUTOINSTALL);
     akmods::source_links(root).iter().for_each(|link| writer.presence(link));
     for package in &target.machine.dkms().packages {
         writer.presence(&format!("{}/source", package.dir));
-        for script in package.script_files() {
-            writer.reduced(&script, |text| {
-                assignments(text, &["MAKE", "MAKE_MATCH", "BUILT_MODULE_NAME", "AUTOINSTALL"])
-            });
+        let overrides = package.overrides(&target.name, target.uname(), target.machine.dkms().rules);
+        for file in [package.source.conf_file()].into_iter().chain(overrides) {
+            writer.reduced(&file, |text| dkms_conf::reduced(text, None));
         }
         // The link that marks a build as installed outlives that build.
         let links = root.names(format!("{}/..", package.dir)).into_iter().filter(|name| name.starts_with("kernel-"));
@@ -130,14 +131,6 @@ fn dkms(target: &Target, writer: &mut SnapshotWriter<'_>) {
             writer.whole(&format!("{}/Module.symvers", build.dir));
         }
     }
-}
-
-/// A script with nothing but the assignments to some variables.
-fn assignments(text: &str, names: &[&str]) -> String {
-    let script = Script::read(text);
-    let kept = script.assignments.iter().filter(|assignment| names.contains(&assignment.name.as_str()));
-    let inclusion = script.includes_another.then(|| ". another\n".to_owned());
-    kept.map(|assignment| format!("{assignment}\n")).chain(inclusion).collect()
 }
 
 fn provider(target: &Target, record: &Provider, writer: &mut SnapshotWriter<'_>) {

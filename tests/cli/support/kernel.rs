@@ -308,6 +308,7 @@ impl Machine {
         self.write(&format!("{headers}/Module.symvers"), kernel.symvers());
         self.write(&format!("{headers}/.config"), kernel.config_text());
         self.write(&format!("{headers}/Makefile"), "# A stand-in.\n");
+        self.write(&format!("{headers}/include/config/kernel.release"), &kernel.release);
         let verbs = include_str!("../../fixtures/src/headers/kernel/include/rdma/ib_verbs.h");
         self.write(&format!("{sources}/include/rdma/ib_verbs.h"), verbs);
         if kernel.family != Family::ArchLinux {

@@ -15,6 +15,7 @@ mod module;
 mod ofed;
 mod report;
 mod run;
+pub mod trial;
 
 pub use kernel::{Arch, Family, Kernel};
 pub use machine::Machine;

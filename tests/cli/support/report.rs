@@ -113,6 +113,10 @@ impl Report {
     }
 
     /// The sorted names of the modules checked.
+    pub fn is_incomplete(&self) -> bool {
+        !self.errors.is_empty() || !self.warnings.is_empty() || !self.with_verdict("unknown").is_empty()
+    }
+
     pub fn names(&self) -> Vec<&str> {
         sorted(self.results.iter().map(Checked::name))
     }

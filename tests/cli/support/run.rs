@@ -123,12 +123,19 @@ impl Machine {
         let names_kernel = |word: &&str| {
             ["-k", "--kernel", "--symvers", "--with", "--in-use"].contains(word) || word.starts_with(&self.root())
         };
-        let is_left_out = |finding: &Finding| ["stale-copy", "module-missing"].contains(&&*finding.code);
+        // A snapshot has neither an initramfs nor the logs of builds.
+        let is_left_out = |finding: &Finding| ["stale-copy", "build-failed"].contains(&&*finding.code);
         let is_live = fs::metadata(self.path("/proc/modules")).is_ok_and(|loaded| loaded.len() > 0)
             || fs::exists(self.path("/proc/sys/kernel/modules_disabled")).unwrap_or(true)
             || report.results.iter().flat_map(|result| &result.findings).any(is_left_out);
         let path = snapshot.path().to_str().unwrap();
-        if is_live || arguments.iter().any(names_kernel) || self.run(&["snapshot", "-o", path]).status != 0 {
+        if is_live || arguments.iter().any(names_kernel) {
+            return report;
+        }
+        // It refuses a machine that has no one kernel, or that it cannot read whole.
+        let saved = self.run(&["snapshot", "-o", path]);
+        if saved.status != 0 {
+            assert!(report.is_incomplete(), "only the snapshot fails in {arguments:?}: {}", saved.stderr);
             return report;
         }
         let outline = |report: &Report| -> Vec<_> {
@@ -139,7 +146,7 @@ impl Machine {
             report
                 .results
                 .iter()
-                .map(|result| (result.module.clone(), result.verdict.clone(), errors(result)))
+                .map(|result| (result.module.clone(), result.verdict.clone(), result.accepted, errors(result)))
                 .collect()
         };
         let elsewhere = self.json(&[arguments, &["-k", path]].concat());

@@ -1,0 +1,90 @@
+//! What came of a trial build.
+
+use std::io::Write;
+use std::time::Duration;
+
+use crate::build::package::ModulePackage;
+use crate::build::sandbox::parent_dir;
+use crate::build::sandbox::root::SandboxRoot;
+use crate::log::messages::{BuildMessage, Log, Message, Subject};
+use crate::model::Name;
+use crate::system::io::root::Node;
+use crate::system::kernel::target::Target;
+
+/// What programs say, in lower case, when they miss something that the sandbox has taken away.
+const DENIALS: [&str; 16] = [
+    "read-only file system",
+    "permission denied",
+    "operation not permitted",
+    "device or resource busy",
+    "network is unreachable",
+    "could not resolve host",
+    "unable to resolve host",
+    "failure in name resolution",
+    "failed to connect",
+    " as root",
+    " be root",
+    " not root",
+    "requires root",
+    "root privilege",
+    "root permission",
+    "sudo:",
+];
+
+pub enum TrialResult {
+    Built(Built),
+    /// dkms says that the package is not for this kernel.
+    Excluded,
+    Failed(Box<FailedTrial>),
+}
+
+#[derive(Default)]
+pub struct Built {
+    pub modules: Vec<Name>,
+    /// All that its installation adds to the machine.
+    pub files: Vec<(String, Node)>,
+}
+
+pub struct FailedTrial {
+    pub log: Log,
+    /// Where the log has been saved, unless the disk is full.
+    pub kept: Option<String>,
+    pub stopped_by: Option<Limit>,
+    /// Whether the build asked for root, the network, or a write outside its own directories.
+    pub was_denied: bool,
+    pub has_mount_namespace: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Limit {
+    Time(Duration),
+    Output,
+}
+
+impl TrialResult {
+    pub(super) fn of_failure(
+        package: &ModulePackage,
+        target: &Target,
+        root: &SandboxRoot,
+        printed: &[u8],
+        stopped_by: Option<Limit>,
+    ) -> TrialResult {
+        let (id, text) = (&package.id, String::from_utf8_lossy(printed).replace(&root.top.display().to_string(), ""));
+        let mut log = crate::log::read(text.as_bytes()).unwrap_or_default();
+        if log.messages().any(|(_, message, _)| matches!(message, Message::Build(BuildMessage::Excluded { .. }))) {
+            return TrialResult::Excluded;
+        }
+        log.assign_builds(&if package.is_akmod() { Subject::Akmods } else { Subject::Dkms }(id.clone()));
+        let prefix = format!("modcheck-{}-{}-{}-", id.name, id.version, target.name);
+        let file = tempfile::Builder::new().prefix(&prefix).suffix(".log").tempfile_in(parent_dir()).ok();
+        let kept = file.and_then(|mut file| file.write_all(text.as_bytes()).ok().and_then(|()| file.keep().ok()));
+        let lower_case = text.to_ascii_lowercase();
+        TrialResult::Failed(Box::new(FailedTrial {
+            log,
+            kept: kept.map(|(_, path)| path.display().to_string()),
+            stopped_by,
+            was_denied: DENIALS.iter().any(|words| lower_case.contains(words)),
+            has_mount_namespace: root.has_mount_namespace(),
+        }))
+    }
+}

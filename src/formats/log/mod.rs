@@ -11,6 +11,7 @@ mod forms;
 mod history;
 mod origin;
 mod pattern;
+mod stop;
 mod terminal;
 #[cfg(test)]
 mod tests;

@@ -6,6 +6,7 @@ use super::configure::{lacks_headers, rejects_kernel};
 use super::toolchain::{is_among_headers, rejects_compiler};
 use crate::formats::log::fold::{Fold, kernel_in_path};
 use crate::formats::log::pattern::{Found, LONGEST_LINE, Slot, flowed};
+use crate::formats::log::stop;
 use crate::model::Name;
 use crate::model::log::BuildFault;
 
@@ -66,16 +67,20 @@ fn subdirs(found: &mut Found<'_>, fold: &mut Fold) {
 }
 
 /// make's own errors, and a makefile's `$(error)`.
-pub fn stopped(found: &Found<'_>, fold: &mut Fold) {
-    let text = flowed(found.line_ahead(LONGEST_LINE));
-    if !text.ends_with(" Stop.") || text.contains("clean'") || found.is_commented() {
+pub fn stopped(found: &mut Found<'_>, fold: &mut Fold) {
+    let Some(length) = stop::length(found.rest()).filter(|_| !found.is_commented()) else { return };
+    let (text, prefix) = (flowed(found.ahead(length)), flowed(found.line_behind(LONGEST_LINE)));
+    if stop::is_of_cleaning(&prefix, &text) {
         return;
     }
+    found.read_to = found.end + length;
     let target = text.strip_prefix("No rule to make target ").and_then(|rest| rest.split(['\'', '`']).nth(1));
+    // A space in it is where a row ended.
+    let target = target.map(|target| target.replace(' ', ""));
     let other = kernel_in_path(text.as_bytes()).and_then(|kernel| other_kernel(&kernel, fold));
     let fault = match (other, target) {
         (Some(fault), _) => fault,
-        (_, Some(target)) => no_rule(target, found, fold),
+        (_, Some(target)) => no_rule(&target, found, fold),
         _ if text.contains("install libelf") => BuildFault::NoLibelf,
         _ if text.starts_with("No targets specified and no makefile") => BuildFault::NoMakefile,
         _ if text.starts_with("CFLAGS was changed") => BuildFault::Cflags,
@@ -84,7 +89,7 @@ pub fn stopped(found: &Found<'_>, fold: &mut Fold) {
         _ if lacks_headers(&text) => BuildFault::NoKernelHeaders,
         _ => BuildFault::Unrecognized,
     };
-    fold.add_fault(found.line(), fault);
+    fold.add_fault(flowed(&[found.line_behind(LONGEST_LINE), found.matched(), found.ahead(length)].concat()), fault);
 }
 
 fn no_rule(target: &str, found: &Found<'_>, fold: &Fold) -> BuildFault {

@@ -120,7 +120,7 @@ fn is_accounted_for(log: &ModuleLog<'_>, fault: &BuildFault, seen: &Seen) -> boo
     let (vagueness, is_named) = (fault.vagueness(), log.subject.package().is_some());
     let is_alone = || log.facts.only_package().is_some();
     vagueness > 0
-        && log.facts.messages().any(|(subject, message, _)| {
+        && log.facts.messages_near(log.subject).any(|(subject, message, _)| {
             let Message::Build(other) = message else { return false };
             let is_same_build = match subject {
                 _ if subject == log.subject => true,

@@ -10,12 +10,7 @@ use crate::model::release::Release;
 
 pub fn explain(log: &ModuleLog<'_>) -> Vec<Problem> {
     let Subject::Dkms(package) = log.subject else { return Vec::new() };
-    // The kernel and the version of each build of this name that is installed.
-    let installed = log.facts.notices().filter_map(|(subject, fact)| match (subject, fact) {
-        (Subject::Dkms(other), Fact::Installed(kernel)) if other.name == package.name => Some((kernel, &other.version)),
-        _ => None,
-    });
-    let installed: Vec<(&Name, &Name)> = installed.collect();
+    let installed = log.facts.installed(&package.name);
     let is_later = |version: &Name| Release::new(&**version) > Release::new(&*package.version);
     let later = installed.iter().map(|(_, version)| *version).find(|version| is_later(version));
     let lacks = |kernel: &Name| installed.iter().all(|(with, _)| *with != kernel);

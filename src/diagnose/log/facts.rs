@@ -6,8 +6,8 @@ use crate::knowledge::Database;
 use crate::knowledge::project::{Project, parse_version};
 use crate::knowledge::provider::{Provider, ProviderRelease};
 use crate::model::errno::Errno;
-use crate::model::log::{DkmsPackage, Fact, ImportFault, Log, Message, Refusal, Seen, Subject};
-use crate::model::{Name, module_name, only};
+use crate::model::log::{BuildFault, DkmsPackage, Fact, ImportFault, Log, Message, Refusal, Seen, Subject};
+use crate::model::{Map, Name, module_name, only};
 use crate::system::kernel::target::Target;
 
 /// The kernels of this machine that a log may be about.
@@ -40,11 +40,42 @@ pub struct LogFacts<'a> {
     present: Vec<&'a Arc<Provider>>,
     /// The modules whose refusal modprobe may report under another's name, each with its error.
     pub refused: Vec<(&'a Name, Errno)>,
+    // Each subject asks for these, and must not go through the whole log again.
+    speakers: Map<&'a Message, Vec<&'a Subject>>,
+    /// By a DKMS package's name, the kernel and the version of each build that is installed.
+    installed: Map<&'a Name, Vec<(&'a Name, &'a Name)>>,
+    kernels: Vec<&'a Subject>,
+    ofed_release: Option<&'a str>,
+    only_package: Option<&'a DkmsPackage>,
+    pub has_build_for_other_kernel: bool,
 }
 
 impl<'a> LogFacts<'a> {
     pub fn new(log: &'a Log, database: &'a Database, machine: Machine<'a>) -> LogFacts<'a> {
-        let mut facts = LogFacts { log, database, machine, present: Vec::new(), refused: Vec::new() };
+        let ofed_releases = log.messages().filter_map(|(_, message, _)| match message {
+            Message::Fact(Fact::OfedRelease(release)) => Some(release.as_str()),
+            _ => None,
+        });
+        let mut facts = LogFacts {
+            log,
+            database,
+            machine,
+            present: Vec::new(),
+            refused: Vec::new(),
+            speakers: Map::default(),
+            installed: Map::default(),
+            kernels: log.subjects.keys().filter(|subject| matches!(subject, Subject::Kernel(_))).collect(),
+            ofed_release: only(ofed_releases),
+            only_package: only(log.subjects.keys().filter_map(Subject::package).chain(&log.make_logs)),
+            has_build_for_other_kernel: false,
+        };
+        for (subject, message, _) in log.messages() {
+            facts.speakers.entry(message).or_default().push(subject);
+            facts.has_build_for_other_kernel |= matches!(message, Message::Build(BuildFault::OtherKernel(_)));
+            if let (Subject::Dkms(package), Message::Fact(Fact::Installed(kernel))) = (subject, message) {
+                facts.installed.entry(&package.name).or_default().push((kernel, &package.version));
+            }
+        }
         facts.present = facts.providers().filter(|provider| facts.finds(provider)).collect();
         for (subject, messages) in &log.subjects {
             let error = |message: &Message| match message {
@@ -85,10 +116,7 @@ impl<'a> LogFacts<'a> {
 
     /// The release of OFED, if the log names exactly one outside a trace.
     pub fn ofed_release(&self) -> Option<&'a str> {
-        only(self.notices().filter_map(|(_, fact)| match fact {
-            Fact::OfedRelease(release) => Some(release.as_str()),
-            _ => None,
-        }))
+        self.ofed_release
     }
 
     pub fn provider_of(&self, symbol: &str) -> Option<&'a Arc<Provider>> {
@@ -113,13 +141,34 @@ impl<'a> LogFacts<'a> {
         self.log.messages()
     }
 
+    /// The subjects that have this message.
+    pub fn speakers(&self, message: &Message) -> Vec<&'a Subject> {
+        self.speakers.get(message).cloned().unwrap_or_default()
+    }
+
+    pub fn has(&self, message: &Message) -> bool {
+        self.speakers.contains_key(message)
+    }
+
+    pub fn installed(&self, package: &Name) -> &[(&'a Name, &'a Name)] {
+        self.installed.get(package).map_or(&[], Vec::as_slice)
+    }
+
+    /// The messages that may be of a subject's build. One package among several has only its own, and the kernels'.
+    pub fn messages_near(&self, subject: &'a Subject) -> impl Iterator<Item = (&'a Subject, &'a Message, &'a Seen)> {
+        let is_apart = subject.package().is_some() && self.only_package.is_none();
+        let near = self.kernels.iter().copied().chain([subject]);
+        let near = near.flat_map(|it| self.log.subjects[it].iter().map(move |(message, seen)| (it, message, seen)));
+        near.chain((!is_apart).then(|| self.messages()).into_iter().flatten())
+    }
+
     /// The log's DKMS or akmods package, if it names exactly one.
     pub fn only_package(&self) -> Option<&'a DkmsPackage> {
-        only(self.log.subjects.keys().filter_map(Subject::package).chain(&self.log.make_logs))
+        self.only_package
     }
 
     pub fn is_in_container(&self) -> bool {
-        self.notices().any(|(_, fact)| *fact == Fact::InContainer)
+        self.has(&Message::Fact(Fact::InContainer))
     }
 
     pub fn notices(&self) -> impl Iterator<Item = (&'a Subject, &'a Fact)> + use<'a> {
@@ -127,11 +176,6 @@ impl<'a> LogFacts<'a> {
             Message::Fact(fact) => Some((subject, fact)),
             _ => None,
         })
-    }
-
-    /// What the log says without naming a module or a package.
-    pub fn unnamed(&self) -> impl Iterator<Item = (&'a Message, &'a Seen)> + use<'a> {
-        self.log.subjects.get(&Subject::Unnamed).into_iter().flatten()
     }
 
     /// The log's kernel, if it names exactly one.

@@ -72,9 +72,11 @@ pub fn explain(log: &ModuleLog<'_>) -> Vec<Problem> {
 fn by_provider(log: &ModuleLog<'_>, symbols: &[&str], fault: LoggedFault) -> Vec<Problem> {
     let mut groups: Ordered<Option<&str>, (Option<Record<'_>>, Vec<&str>)> = Ordered::default();
     // A provider that replaces one in-tree module replaces its neighbors too, whatever their symbols' names.
-    let mut providers = symbols.iter().filter_map(|symbol| log.facts.provider_of(symbol));
-    let replaced =
-        providers.find(|provider| provider.modules.matches(log.name()) || lost_feature(log, provider).is_some());
+    let providers = symbols.iter().filter_map(|symbol| log.facts.provider_of(symbol));
+    let providers: Ordered<&str, Record<'_>> = providers.map(|provider| (provider.name.as_str(), provider)).collect();
+    let replaced = providers
+        .into_values()
+        .find(|provider| provider.modules.matches(log.name()) || lost_feature(log, provider).is_some());
     for symbol in symbols {
         let provider = log.facts.provider_of(symbol).or(replaced);
         groups.entry(provider.map(|one| one.name.as_str())).or_insert((provider, Vec::new())).1.push(symbol);
@@ -203,10 +205,9 @@ fn missing(log: &ModuleLog<'_>, provider: Option<Record<'_>>, symbols: &[&str]) 
     } else if !is_recognized {
         problems.push(license);
     }
-    let links =
-        log.facts.messages().filter(|(_, message, _)| **message == Message::Install(InstallFault::DanglingLink));
+    let links = log.facts.speakers(&Message::Install(InstallFault::DanglingLink)).into_iter();
     let links: Vec<Evidence> = links
-        .filter_map(|(subject, ..)| {
+        .filter_map(|subject| {
             if let Subject::Module(name) = subject { Some(Evidence::DanglingLink(name.to_string())) } else { None }
         })
         .collect();

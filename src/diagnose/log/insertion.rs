@@ -14,7 +14,7 @@ use crate::knowledge::provider::Provider;
 use crate::model::Name;
 use crate::model::errno::Errno;
 use crate::model::finding::{Code, Severity};
-use crate::model::log::{BuildFault, Fact, Message};
+use crate::model::log::{Fact, Message, Subject};
 
 /// `explained` holds what the rest of the log has shown of this module.
 pub fn explain(log: &ModuleLog<'_>, explained: &[Problem]) -> Vec<Problem> {
@@ -52,7 +52,7 @@ fn causes(log: &ModuleLog<'_>, error: Option<Errno>) -> Vec<Problem> {
     let (other_kernel, signature) = (fails(Mismatch::Kernel(OtherKernel::Unknown)), fails(log.bad_signature()));
     match error {
         Some(error) if error.is_about_signatures() => vec![signature],
-        Some(Errno::NOEXEC) if log.facts.messages().any(|(_, message, _)| is_for_other_kernel(message)) => {
+        Some(Errno::NOEXEC) if log.facts.has_build_for_other_kernel => {
             vec![other_kernel]
         }
         Some(Errno::NOEXEC) => {
@@ -79,10 +79,6 @@ fn causes(log: &ModuleLog<'_>, error: Option<Errno>) -> Vec<Problem> {
         Some(Errno::INVAL) | None => [provider_causes(log), vec![other_kernel, fails(Runtime::BadParameter)]].concat(),
         Some(error) => vec![fails(Runtime::InitFailed(error))],
     }
-}
-
-fn is_for_other_kernel(message: &Message) -> bool {
-    matches!(message, Message::Build(BuildFault::OtherKernel(_)))
 }
 
 /// Whether this kernel has, in-tree, the import for which the module would otherwise need a provider.
@@ -113,7 +109,7 @@ fn provider_causes(log: &ModuleLog<'_>) -> Vec<Problem> {
         problems.push(fails(Mismatch::Provider(log.release_of(provider), BuiltAgainst::Unknown)));
         if provider.replaces.is_some() && !log.has_provider(provider) && stub.is_none() {
             let absent = imports::provider_absent(log, provider);
-            match log.facts.unnamed().any(|(message, _)| *message == Message::Fact(Fact::BuiltForOfed)) {
+            match log.facts.speakers(&Message::Fact(Fact::BuiltForOfed)).contains(&&Subject::Unnamed) {
                 true => problems.insert(0, absent.with([Evidence::BuiltWithHeadersOf(Arc::clone(provider))])),
                 false => problems.push(absent),
             }

@@ -27,7 +27,7 @@ pub fn explain(log: &ModuleLog<'_>) -> Vec<Problem> {
 }
 
 fn cause(log: &ModuleLog<'_>, fault: &InstallFault) -> Option<Problem> {
-    let log_has = |wanted: Message| log.facts.messages().any(|(_, message, _)| *message == wanted);
+    let log_has = |wanted: Message| log.facts.has(&wanted);
     let failed_build = log_has(Message::Build(BuildFault::Failed)).then_some(Evidence::FailedBuild);
     let packages = || {
         log.facts
@@ -64,7 +64,7 @@ fn cause(log: &ModuleLog<'_>, fault: &InstallFault) -> Option<Problem> {
         (InstallFault::StoppedByHook, _) => fails(Installation::DkmsHook),
         (InstallFault::NotNewer, _) => fails(Installation::DkmsKeptOld(only(packages()).cloned())),
         (InstallFault::DiffersFromBuild, Subject::Dkms(package))
-            if packages().count() > 1 || !log_has(Message::Install(InstallFault::NotNewer)) =>
+            if packages().nth(1).is_some() || !log_has(Message::Install(InstallFault::NotNewer)) =>
         {
             fails(Installation::DkmsKeptOld(Some(package.clone())))
         }
@@ -102,8 +102,7 @@ fn requirements(log: &ModuleLog<'_>) -> Vec<Problem> {
     let rpm = |subject: &Subject| if let Subject::Rpm(package) = subject { Some(package.clone()) } else { None };
     let explained = groups.into_iter().flat_map(|((provider, of_kernel), required)| {
         let offer = Message::Fact(Fact::Provides { symbol: required[0].0.clone(), crc: required[0].1.clone() });
-        let offer =
-            log.facts.messages().filter(|(_, message, _)| **message == offer).find_map(|(subject, ..)| rpm(subject));
+        let offer = log.facts.speakers(&offer).into_iter().find_map(rpm);
         let provider = provider.and_then(|name| log.facts.database.provider(name));
         let (kernel, other) =
             (fails(Mismatch::Kernel(OtherKernel::Packaged)), fails(Mismatch::Packaged(provider.cloned(), offer)));

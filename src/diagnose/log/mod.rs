@@ -21,6 +21,7 @@ use super::diagnosis::{Diagnosis, Logged};
 use super::evidence::Evidence;
 use super::package::cause::Package;
 use crate::knowledge::Database;
+use crate::model::Map;
 use crate::model::finding::{Code, Severity};
 use crate::model::log::Log;
 use crate::system::kernel::target::Target;
@@ -65,9 +66,10 @@ pub fn explain<'a>(log: &Log, database: &Database, machine: Machine<'a>) -> Vec<
         }
     };
     let later = runtime::explain(&facts).into_iter().chain(traces::explain(&facts)).map(at_run_time);
-    let mut modules: Vec<Vec<Diagnosis<'a>>> = Vec::new();
+    let (mut modules, mut positions) = (Vec::<Vec<Diagnosis<'a>>>::new(), Map::default());
     for new in ModuleLog::all(&facts).into_iter().map(of_module).chain(later).filter(|new| !new.problems.is_empty()) {
-        match modules.iter_mut().find(|known| new.module.is_some() && known[0].module == new.module) {
+        let position = new.module.clone().map(|module| *positions.entry(module).or_insert(modules.len()));
+        match position.and_then(|position| modules.get_mut(position)) {
             Some(known) => known.push(new),
             None => modules.push(vec![new]),
         }

@@ -5,16 +5,16 @@ use super::facts::LogFacts;
 use crate::diagnose::cause::{Build, Runtime};
 use crate::diagnose::diagnosis::{Diagnosis, Logged};
 use crate::model::Name;
-use crate::model::log::{BuildFault, Fact, Speaker, Subject, UnknownError};
+use crate::model::log::{BuildFault, Fact, Message, Speaker, Subject, UnknownError};
 
 const OF_MODULES: [&str; 9] =
     ["module", "kernel", "driver", "kmod", "modprobe", "openibd", "processing", "scriptlet", "transaction"];
 
 pub fn explain<'t>(facts: &LogFacts<'_>) -> Option<Diagnosis<'t>> {
     let is_added = |module: &Name| {
-        let mut taints = facts.notices().filter(|(_, fact)| matches!(fact, Fact::OutOfTree | Fact::Proprietary));
-        facts.project_of(module).is_some()
-            || taints.any(|(subject, _)| matches!(subject, Subject::Module(it) if it == module))
+        let messages = facts.log.subjects.get(&Subject::Module(module.clone()));
+        let has = |fact: Fact| messages.is_some_and(|it| it.contains_key(&Message::Fact(fact)));
+        facts.project_of(module).is_some() || has(Fact::OutOfTree) || has(Fact::Proprietary)
     };
     // A whole boot has failed probes of in-tree drivers. Whoever cuts one out of a log asks about it.
     let counts = |error: &&UnknownError| match &error.speaker {

@@ -79,6 +79,8 @@ fn expand<'t, 'a: 't>(
                     None => vec![*token],
                 };
                 let replaced: Vec<Token<'a>> = body.iter().flat_map(substitute).take(MOST_TOKENS).collect();
+                // Macros that come to nothing would never reach the limit.
+                words.extend(replaced.is_empty().then_some(UNKNOWN));
                 expand(&replaced, look_up, depth + 1, words)?;
             }
             (text, defined) => {

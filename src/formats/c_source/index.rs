@@ -19,6 +19,10 @@ pub type Word = u64;
 const BEFORE_A_USE: [&str; 6] = ["return", "else", "case", "sizeof", "do", "goto"];
 /// The words of a type that another spelling of it would not change.
 const TELLING: [&str; 7] = ["void", "const", "struct", "enum", "bool", "int", "*"];
+/// What stands before a declared name is read this far back, since a table of macros has no semicolon to end it.
+const LONGEST_TYPE: usize = 32;
+/// A list in brackets is read this far, so that unclosed ones cost no more.
+const LONGEST_LIST: usize = 1000;
 
 pub fn word(text: &str) -> Word {
     FixedState::default().hash_one(text)
@@ -66,6 +70,17 @@ pub fn tag_in<'a>(tokens: &[Token<'a>]) -> Option<&'a str> {
         .map(|pair| pair[1].text)
 }
 
+/// The bracketed list that the tokens start with, if it ends soon enough.
+pub fn list_in<'t, 'a>(tokens: &'t [Token<'a>]) -> Option<&'t [Token<'a>]> {
+    let near = &tokens[..tokens.len().min(LONGEST_LIST)];
+    Some(&near[..group_length(near)]).filter(|list| list.len() < near.len())
+}
+
+/// The last tokens, of which a type can be made.
+pub fn type_in<'t, 'a>(tokens: &'t [Token<'a>]) -> &'t [Token<'a>] {
+    &tokens[tokens.len().saturating_sub(LONGEST_TYPE)..]
+}
+
 /// Whether the word at this position follows a type.
 pub fn is_declared_at(code: &[Token<'_>], at: usize) -> bool {
     let before = code[..at].iter().rev().find(|token| !["*", GAP].contains(&token.text));
@@ -73,7 +88,9 @@ pub fn is_declared_at(code: &[Token<'_>], at: usize) -> bool {
 }
 
 impl Signature {
-    fn new(returns: &[Token<'_>], list: &[Token<'_>]) -> Signature {
+    /// `rest` begins with the parameters.
+    fn new(returns: &[Token<'_>], rest: &[Token<'_>], is_doubtful: bool) -> Signature {
+        let (returns, list) = (type_in(returns), list_in(rest).unwrap_or_default());
         let telling = returns.iter().map(|token| token.text).filter(|text| TELLING.contains(text));
         let mut parameters = arguments(list);
         parameters.retain(|it| !matches!(it, [only] if only.text == "void"));
@@ -84,15 +101,16 @@ impl Signature {
             .collect();
         let is_macro = |token: &Token<'_>| token.text.starts_with(char::is_uppercase);
         let sum = telling.fold(0, |sum: Word, text| sum.wrapping_add(word(text)));
-        let is_vague = returns.iter().skip_while(|token| token.text == GAP).chain(list).any(|token| token.text == GAP);
+        let has_gap = returns.iter().skip_while(|token| token.text == GAP).chain(list).any(|token| token.text == GAP);
+        let is_vague = is_doubtful || has_gap || list.is_empty() || returns.len() == LONGEST_TYPE;
         Signature { returns: (!returns.iter().any(is_macro)).then_some(sum), tags, is_variadic, is_vague }
     }
 
     /// Whether a function can stand for a callback, as far as both are known.
-    pub fn may_equal(&self, other: &Signature) -> bool {
+    pub fn may_equal(&self, other: &Signature, is_tag: impl Fn(Word) -> bool) -> bool {
         let agree = |a: &Option<Word>, b: &Option<Word>| a.zip(*b).is_none_or(|(a, b)| a == b);
-        let same_parameters =
-            self.tags.len() == other.tags.len() && self.tags.iter().zip(&other.tags).all(|(a, b)| agree(a, b));
+        let same_parameters = self.tags.len() == other.tags.len()
+            && self.tags.iter().zip(&other.tags).all(|(a, b)| agree(&a.filter(|tag| is_tag(*tag)), b));
         self.is_vague || (same_parameters && agree(&self.returns, &other.returns))
     }
 }
@@ -101,7 +119,9 @@ impl Index {
     pub fn of<B: Deref<Target = [u8]> + Sync>(headers: &[(String, B)]) -> Index {
         let of_some = |headers: &[(String, B)]| {
             let mut index = Index::default();
-            headers.iter().for_each(|(_, bytes)| index.add_file(&tokens::split(&String::from_utf8_lossy(bytes))));
+            headers
+                .iter()
+                .for_each(|(_, bytes)| index.add_file(&tokens::split(&String::from_utf8_lossy(bytes)), false));
             index
         };
         let parts = headers.par_chunks(headers.len().div_ceil(2 * rayon::current_num_threads()).max(1)).map(of_some);
@@ -118,12 +138,13 @@ impl Index {
         self
     }
 
-    pub(super) fn add_file(&mut self, tokens: &[Token<'_>]) {
+    pub(super) fn add_file(&mut self, tokens: &[Token<'_>], is_doubtful: bool) {
         let (code, definitions) = directives::separate(tokens);
-        self.add(&code, &definitions);
+        self.add_macros(&definitions);
+        self.add_code(&code, |_| is_doubtful);
     }
 
-    pub(super) fn add(&mut self, code: &[Token<'_>], definitions: &[&[Token<'_>]]) {
+    pub(super) fn add_macros(&mut self, definitions: &[&[Token<'_>]]) {
         for definition in definitions.iter().filter(|definition| !definition.is_empty()) {
             let (name, (parameters, body)) = (word(definition[0].text), parts(definition));
             self.macros.insert(name, parameters.is_none() && body.iter().any(|token| token.text == ","));
@@ -139,10 +160,10 @@ impl Index {
                 is_vague: true,
             });
         }
-        self.add_code(code);
     }
 
-    fn add_code(&mut self, code: &[Token<'_>]) {
+    /// A function that is declared on a doubtful line has other forms, of which any may be the one that is compiled.
+    pub(super) fn add_code(&mut self, code: &[Token<'_>], is_doubtful: impl Fn(usize) -> bool) {
         let text = |at: usize| code.get(at).map_or("", |token| token.text);
         // For each open brace, the struct whose members are in it, and whether it is an enum's.
         let (mut open, mut start, mut parentheses) = (Vec::<(Option<Word>, bool)>::new(), 0, 0);
@@ -164,14 +185,15 @@ impl Index {
                 ")" => parentheses -= 1,
                 _ if token.is_word() => {
                     let (name, is_declared) = (word(token.text), is_declared_at(code, at));
-                    let list = |from: usize| &code[from..from + group_length(&code[from..])];
+                    let signature = |end: usize, list: usize| {
+                        Signature::new(&code[start..end], &code[list..], is_doubtful(token.line))
+                    };
                     self.words.insert(name);
                     match owner {
                         Some(owner)
                             if text(at.wrapping_sub(1)) == "*" && text(at + 1) == ")" && text(at + 2) == "(" =>
                         {
-                            let callback =
-                                Some(Signature::new(&code[start..at.saturating_sub(2).max(start)], list(at + 2)));
+                            let callback = Some(signature(at.saturating_sub(2).max(start), at + 2));
                             self.members.insert((owner, name), Member { tag: None, callback });
                         }
                         Some(owner)
@@ -182,10 +204,7 @@ impl Index {
                             member.tag = tag.or(member.tag.take());
                         }
                         None if is_declared && open.is_empty() && parentheses == 0 && text(at + 1) == "(" => {
-                            self.functions
-                                .entry(name)
-                                .or_default()
-                                .push(Signature::new(&code[start..at], list(at + 1)));
+                            self.functions.entry(name).or_default().push(signature(at, at + 1));
                         }
                         _ => {}
                     }
@@ -213,6 +232,12 @@ impl Index {
 
     pub(super) fn is_macro(&self, name: &str) -> bool {
         self.macros.contains_key(&word(name))
+    }
+
+    /// Whether a word after `struct` in the package is sure to be the tag, and no macro for another.
+    pub(super) fn is_tag(&self, tag: Word, kernel: &Index) -> bool {
+        let is_macro = self.macros.contains_key(&tag) || kernel.macros.contains_key(&tag);
+        !is_macro && (self.structs.contains(&tag) || kernel.words.contains(&tag))
     }
 
     pub(super) fn is_list(&self, name: &str) -> bool {

@@ -76,10 +76,14 @@ pub fn suspects(files: &[File], makefiles: &Makefiles, kernel: &Kernel<'_>) -> V
     let read = preprocessor.finish();
 
     let mut own = Index::default();
-    read.possible.iter().for_each(|code| own.add(code, &[]));
-    own.add(&[], &read.definitions);
+    read.possible.iter().for_each(|(code, doubtful)| own.add_code(code, |line| doubtful.contains(&line)));
+    own.add_macros(&read.definitions);
     // What a header defines counts even if no file is seen to include it.
-    split.iter().enumerate().filter(|(at, _)| !read.visited[*at]).for_each(|(_, (_, tokens))| own.add_file(tokens));
+    split
+        .iter()
+        .enumerate()
+        .filter(|(at, _)| !read.visited[*at])
+        .for_each(|(_, (_, tokens))| own.add_file(tokens, true));
     let of_code = read.certain.par_iter().flat_map_iter(|(file, code)| {
         uses::suspects(code, &own, kernel.index).into_iter().map(|(suspect, line)| (suspect, *file, line))
     });
@@ -144,8 +148,31 @@ struct part { int size; };\nstruct toy { struct part *part; void (*stop)(struct 
             "#define RET void\nstatic RET s(own_t *t) { }\nstruct toy t = { .stop = s };",
             "void s(\n#ifdef HAVE_TOY\nstruct toy *t\n#else\nint a, int b\n#endif\n) { }\nstruct toy t = { .stop = s };",
             "#define TOY toy\nvoid f(struct TOY *t) { open(t, 0); }",
+            "#define part toy\nvoid f(struct part *t) { open(t, 0); open((struct part *)t, 0); t->stop = 0; }",
+            "#define mine toy\nvoid s(struct mine *t) { }\nstruct toy t = { .stop = s };",
+            "void f(struct generated *t) { open(t, 0); }",
+            "#ifdef HAVE_ID\nvoid s(int id, int b)\n#else\nvoid s(struct toy *t)\n#endif\n{ }\nstruct toy t = { .stop = s };",
+            "#ifdef HAVE_INT\nint s(struct toy *t) {\n#else\nvoid s(struct toy *t) {\n#endif\n}\nstruct toy t = { .stop = s };",
+            "int s(struct toy *t) { }\n#define s one\nstruct toy t = { .stop = s };",
+            "#define stop other\nint s(struct toy *t) { }\nstruct toy t = { .stop = s };",
         ] {
             assert_eq!(found(source), [""; 0], "{source}");
+        }
+    }
+
+    #[test]
+    fn only_a_source_that_the_makefiles_lead_to_is_compiled() {
+        for (makefile, compiled) in [
+            ("OBJS := a.o\nSOURCES := $(OBJS:.o=.c) $(subst .o,.c,$(OBJS))", "a.c"),
+            ("obj-m := a.o\nclean:\n\trm -f *.o b.o\n\tindent *.c", "a.c"),
+            ("NAME := b\nobj-m := ${NAME}.o", "b.c"),
+            ("SOURCES := $(wildcard $(src)/*.c)", "a.c b.c"),
+            ("SOURCES := $(wildcard $(src)/lib/*.c)", "lib/c.c"),
+            ("SOURCES := $(filter-out $(OLD),$(wildcard *.c))", ""),
+        ] {
+            let makefiles = Makefiles::of(&[("Makefile".to_owned(), makefile.to_owned())]);
+            let found: Vec<_> = ["a.c", "b.c", "lib/c.c"].into_iter().filter(|it| makefiles.compiles(it)).collect();
+            assert_eq!(found.join(" "), compiled, "{makefile}");
         }
     }
 
@@ -153,9 +180,16 @@ struct part { int size; };\nstruct toy { struct part *part; void (*stop)(struct 
     fn no_text_is_too_odd() {
         let deep = format!("#if {}1\n#endif", "(".repeat(100_000));
         let grows = "#define A A A B\n#define B A A A\n#if A\n#endif";
-        for source in
-            [&deep, grows, "#if 1 / 0 << 99\n#elif\n#else\n#else", "#endif\n}}) struct . -> (", "#define\n#include"]
-        {
+        let doubles: String = (1..60).map(|n| format!("#define E{n}() E{0}() E{0}()\n", n - 1)).collect();
+        let vanishes = format!("#define E0()\n{doubles}#if E59()\n#endif");
+        for source in [
+            &deep,
+            grows,
+            &vanishes,
+            "#if 1 / 0 << 99\n#elif\n#else\n#else",
+            "#endif\n}}) struct . -> (",
+            "#define\n#include",
+        ] {
             assert_eq!(found(source), [""; 0]);
         }
     }

@@ -19,8 +19,9 @@ const DEEPEST_INCLUDE: usize = 64;
 pub struct Read<'t, 'a> {
     /// With the position of its file. The bodies of the macros that it uses are there too.
     pub certain: Vec<(usize, Vec<Token<'a>>)>,
-    /// The code, and what follows each `#define`, in all branches that may be compiled.
-    pub possible: Vec<Vec<Token<'a>>>,
+    /// Each file's code in all branches that may be compiled, with the numbers of the lines that are in doubt.
+    pub possible: Vec<(Vec<Token<'a>>, Set<usize>)>,
+    /// What follows each `#define` in those branches.
     pub definitions: Vec<&'t [Token<'a>]>,
     pub visited: Vec<bool>,
     /// Each with its file and its line.
@@ -29,7 +30,9 @@ pub struct Read<'t, 'a> {
 
 pub struct Preprocessor<'t, 'a> {
     files: &'t [(&'a str, Vec<Token<'a>>)],
-    by_name: Map<&'a str, Vec<usize>>,
+    by_path: Map<&'a str, usize>,
+    /// The files whose paths end in these parts, and whether an `#include` has led to them all.
+    by_tail: Map<&'a str, (Vec<usize>, bool)>,
     makefiles: &'t Makefiles,
     kernel: &'t Kernel<'t>,
     /// Nothing where it is in doubt.
@@ -73,12 +76,15 @@ pub fn parts<'t, 'a>(definition: &'t [Token<'a>]) -> (Option<Vec<&'a str>>, &'t 
 
 impl<'t, 'a> Preprocessor<'t, 'a> {
     pub fn new(files: &'t [(&'a str, Vec<Token<'a>>)], makefiles: &'t Makefiles, kernel: &'t Kernel<'t>) -> Self {
-        let mut by_name: Map<&str, Vec<usize>> = Map::default();
+        let (mut by_path, mut by_tail) = (Map::default(), Map::<&str, (Vec<usize>, bool)>::default());
         for (position, (path, _)) in files.iter().enumerate() {
-            by_name.entry(path.rsplit('/').next().unwrap_or(path)).or_default().push(position);
+            by_path.insert(*path, position);
+            for start in path.match_indices('/').map(|(slash, _)| slash + 1).chain([0]) {
+                by_tail.entry(&path[start..]).or_default().0.push(position);
+            }
         }
         let read = Read { visited: vec![false; files.len()], ..Read::default() };
-        Preprocessor { files, by_name, makefiles, kernel, macros: Map::default(), depth: 0, read }
+        Preprocessor { files, by_path, by_tail, makefiles, kernel, macros: Map::default(), depth: 0, read }
     }
 
     pub fn predefine(&mut self, tokens: &'t [Token<'a>]) {
@@ -122,7 +128,7 @@ impl<'t, 'a> Preprocessor<'t, 'a> {
         }
         let (mut certain, mut possible, mut open) = (Vec::new(), Vec::new(), Vec::<(Conditional, Option<bool>)>::new());
         let (mut lines, mut state) = (lines(&self.files[file].1).peekable(), is_certain.then_some(true));
-        let mut was_certain = None;
+        let (mut was_certain, mut doubtful) = (None, Set::default());
         while let Some(line) = lines.next() {
             let directive = if line[0].text == "#" { line.get(1).map_or("pragma", |it| it.text) } else { "" };
             match (directive, open.last_mut()) {
@@ -158,6 +164,7 @@ impl<'t, 'a> Preprocessor<'t, 'a> {
                     );
                     possible.extend_from_slice(line);
                     was_certain = Some(state.is_some());
+                    doubtful.extend(state.is_none().then_some(line[0].line));
                     match state {
                         Some(_) => certain.extend_from_slice(line),
                         None => certain.push(Token { text: GAP, ..line[0] }),
@@ -167,7 +174,7 @@ impl<'t, 'a> Preprocessor<'t, 'a> {
             }
         }
         self.read.certain.push((file, certain));
-        self.read.possible.push(possible);
+        self.read.possible.push((possible, doubtful));
     }
 
     fn include(&mut self, from: usize, line: &[Token<'a>], is_certain: bool) {
@@ -175,26 +182,27 @@ impl<'t, 'a> Preprocessor<'t, 'a> {
         let (is_quoted, name) = (written.starts_with('"'), written.trim_matches(['"', '<', '>']));
         let (dir, tail) =
             (self.files[from].0.rsplit_once('/').map_or("", |(dir, _)| dir), name.trim_start_matches(['.', '/']));
-        let namesakes = self.by_name.get(name.rsplit('/').next().unwrap_or(name)).into_iter().flatten().copied();
-        let own: Vec<usize> =
-            namesakes.filter(|it| format!("/{}", self.files[*it].0).ends_with(&format!("/{tail}"))).collect();
-        let beside = own
-            .iter()
-            .copied()
-            .find(|it| is_quoted && self.files[*it].0 == format!("{dir}/{name}").trim_start_matches('/'));
+        let beside = self.by_path.get(format!("{dir}/{name}").trim_start_matches('/')).copied().filter(|_| is_quoted);
+        let (count, headers) = match (beside, self.by_tail.get_mut(tail)) {
+            (Some(header), _) => (1, vec![header]),
+            (None, Some((own, is_read))) => {
+                (own.len(), if std::mem::replace(is_read, true) { Vec::new() } else { own.clone() })
+            }
+            (None, None) => (0, Vec::new()),
+        };
         let is_in_kernel = (self.kernel.has_header)(name);
-        let suspect = match own[..] {
+        let suspect = match count {
             _ if is_in_kernel || beside.is_some() || !is_certain || name.starts_with('.') || !name.ends_with(".h") => {
                 None
             }
-            [] => Some(Suspect::NoHeader(name.into())),
+            0 => Some(Suspect::NoHeader(name.into())),
             _ => Some(Suspect::NeedsIncludePath(name.into())),
         };
         self.read.suspects.extend(suspect.map(|suspect| (suspect, from, line[0].line)));
         self.depth += 1;
-        for header in beside.map_or(own.clone(), |it| vec![it]) {
+        for header in headers {
             // Which of several is meant depends on the include path.
-            self.read(header, is_certain && (beside.is_some() || (own.len() == 1 && !is_in_kernel)));
+            self.read(header, is_certain && (beside.is_some() || (count == 1 && !is_in_kernel)));
         }
         self.depth -= 1;
     }

@@ -2,13 +2,13 @@
 
 use super::Suspect;
 use super::condition::arguments;
-use super::index::{Index, Signature, is_declared_at, tag_in, word};
+use super::index::{Index, Signature, is_declared_at, list_in, tag_in, type_in, word};
 use super::preprocess::GAP;
-use crate::formats::c_header::tokens::{Token, group_length};
+use crate::formats::c_header::tokens::Token;
 use crate::model::Map;
 
-/// A call's arguments are looked for this far, so that unclosed brackets cost no more.
-const LONGEST_CALL: usize = 1000;
+/// Of more functions than this with one name, it is not known which is meant.
+const MOST_NAMESAKES: usize = 64;
 
 struct Walk<'w, 'a> {
     code: &'w [Token<'a>],
@@ -39,6 +39,10 @@ impl<'w, 'a: 'w> Walk<'w, 'a> {
         self.found.push((suspect, self.code[at].line));
     }
 
+    fn tag_in(&self, tokens: &[Token<'a>]) -> Option<&'a str> {
+        tag_in(tokens).filter(|tag| self.own.is_tag(word(tag), self.kernel))
+    }
+
     fn step(&mut self, at: usize) {
         let (name, before) = (self.text(at, 0), self.text(at, -1));
         match name {
@@ -51,7 +55,7 @@ impl<'w, 'a: 'w> Walk<'w, 'a> {
             "}" => {
                 self.open.pop();
                 if self.open.is_empty() && self.text(at, 1) != ";" {
-                    self.tags.clear();
+                    self.tags = Map::default();
                 }
             }
             _ if !self.code[at].is_word() || ["struct", "union", "enum", "goto"].contains(&before) => {}
@@ -63,8 +67,9 @@ impl<'w, 'a: 'w> Walk<'w, 'a> {
     fn name(&mut self, at: usize) {
         let (name, is_call) = (self.text(at, 0), self.text(at, 1) == "(");
         if is_declared_at(self.code, at) && !is_call {
-            let start = self.code[..at].iter().rposition(|it| !it.is_word() && it.text != "*").map_or(0, |end| end + 1);
-            match tag_in(&self.code[start..at]) {
+            let before = type_in(&self.code[..at]);
+            let start = before.iter().rposition(|it| !it.is_word() && it.text != "*").map_or(0, |end| end + 1);
+            match self.tag_in(&before[start..]) {
                 Some(tag) => self.tags.insert(name, tag),
                 None => self.tags.remove(name),
             };
@@ -81,10 +86,8 @@ impl<'w, 'a: 'w> Walk<'w, 'a> {
         }
         let signatures = self.kernel.signatures(name);
         if is_call && !signatures.is_empty() {
-            let rest = &self.code[at + 1..self.code.len().min(at + LONGEST_CALL)];
-            let list = &rest[..group_length(rest)];
-            let is_plain = list.len() < rest.len() && list.iter().all(|token| token.text != GAP);
-            let fits = !is_plain || signatures.iter().any(|signature| self.fits(signature, list));
+            let list = list_in(&self.code[at + 1..]).filter(|list| list.iter().all(|token| token.text != GAP));
+            let fits = list.is_none_or(|list| signatures.iter().any(|signature| self.fits(signature, list)));
             self.suspect(at, if fits { Suspect::Calls(name.into()) } else { Suspect::Arguments(name.into()) });
         }
     }
@@ -93,7 +96,9 @@ impl<'w, 'a: 'w> Walk<'w, 'a> {
         let given = arguments(list);
         let tag_of = |argument: &[Token<'a>]| match argument {
             [variable] => self.tags.get(variable.text).copied(),
-            [open, _, _, star, close, ..] if [open.text, star.text, close.text] == ["(", "*", ")"] => tag_in(argument),
+            [open, _, _, star, close, ..] if [open.text, star.text, close.text] == ["(", "*", ")"] => {
+                self.tag_in(argument)
+            }
             _ => None,
         };
         let agrees = |(argument, wanted): (&&[Token<'a>], &Option<u64>)| {
@@ -118,24 +123,20 @@ impl<'w, 'a: 'w> Walk<'w, 'a> {
         let is_own = self.own.has_struct(owner);
         let member = (if is_own { self.own } else { self.kernel }).member(owner, name);
         self.last = member.and_then(|member| Some((at, member.tag.as_deref()?)));
-        if is_own || !self.kernel.has_struct(owner) {
+        // The package may define the member's old name as a macro.
+        if is_own || !self.kernel.has_struct(owner) || self.own.is_macro(name) || self.own.is_macro(owner) {
             return;
         }
         let Some(member) = member else {
-            // The package may define the member's old name as a macro.
-            if !self.own.is_macro(name) {
-                self.suspect(at, Suspect::NoMember { owner: owner.into(), member: name.into() });
-            }
-            return;
+            return self.suspect(at, Suspect::NoMember { owner: owner.into(), member: name.into() });
         };
         let value = 2 + isize::from(self.text(at, 2) == "&");
         let is_assigned = self.text(at, 1) == "=" && [",", "}", ";"].contains(&self.text(at, value + 1));
-        let given = self.own.signatures(self.text(at, value));
-        if member
-            .callback
-            .as_ref()
-            .is_some_and(|wanted| is_assigned && !given.is_empty() && !given.iter().any(|it| it.may_equal(wanted)))
-        {
+        let function = self.text(at, value);
+        let given = self.own.signatures(function);
+        let is_known = is_assigned && (1..=MOST_NAMESAKES).contains(&given.len()) && !self.own.is_macro(function);
+        let fits = |wanted| given.iter().any(|it| it.may_equal(wanted, |tag| self.own.is_tag(tag, self.kernel)));
+        if is_known && !member.callback.as_ref().is_none_or(fits) {
             self.suspect(at, Suspect::Callback { owner: owner.into(), member: name.into() });
         }
     }

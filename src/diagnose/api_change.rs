@@ -21,6 +21,8 @@ pub struct Changed {
     /// The failing kernel's number is below those dates.
     pub is_early: bool,
     pub replacement: Option<Name>,
+    /// How the replacement differs.
+    pub differs: Option<&'static str>,
     /// What an older kernel's headers have, where they differ.
     pub before: Option<Sighting>,
     /// What the failing kernel's headers have.
@@ -117,14 +119,15 @@ impl<'a> Search<'a> {
     }
 
     fn listed(&self, name: &str, kinds: &[ChangeKind]) -> Option<Changed> {
-        let all: Vec<&ApiChange> = api_changes::of(name).iter().filter(|it| kinds.contains(&it.kind)).collect();
+        let all: Vec<&'static ApiChange> = api_changes::of(name).iter().filter(|it| kinds.contains(&it.kind)).collect();
         let reached: Vec<&ApiChange> = all.iter().copied().filter(|it| self.has_reached(&it.when)).collect();
         let changes = if reached.is_empty() { all.get(..1)? } else { &reached };
-        let last = changes.last()?;
+        let last = *changes.last()?;
         Some(Changed {
             when: changes.iter().map(|change| change.when.clone()).collect(),
             is_early: reached.is_empty(),
             replacement: last.replacement.clone(),
+            differs: last.differs.as_deref(),
             ..unlisted(name, last.kind)
         })
     }
@@ -227,5 +230,14 @@ impl<'a> Search<'a> {
 }
 
 fn unlisted(name: &str, kind: ChangeKind) -> Changed {
-    Changed { name: name.into(), kind, when: Vec::new(), is_early: false, replacement: None, before: None, now: None }
+    Changed {
+        name: name.into(),
+        kind,
+        when: Vec::new(),
+        is_early: false,
+        replacement: None,
+        differs: None,
+        before: None,
+        now: None,
+    }
 }

@@ -44,16 +44,17 @@ struct Entry {
     after: Option<String>,
     by: Option<String>,
     replacement: Option<Name>,
+    differs: Option<String>,
 }
 
 fn parse(text: &str) -> Result<Vec<ApiChange>, ParseError> {
-    let change = |Entry { name, kind, release, after, by, replacement }| {
+    let change = |Entry { name, kind, release, after, by, replacement, differs }| {
         let when = match (release, after, by) {
             (Some(release), None, None) => When::In(Release::new(release)),
             (None, after, Some(by)) => When::Between { after: after.map(Release::new), by: Release::new(by) },
             _ => return Err(ParseError::new(format!("{name} needs either `release` or `by`"))),
         };
-        Ok(ApiChange { name, kind, when, replacement })
+        Ok(ApiChange { name, kind, when, replacement, differs })
     };
     let mut changes = parse_toml::<Table>(text)?.changes.into_iter().map(change).collect::<Result<Vec<_>, _>>()?;
     changes.sort_by(|a, b| (&a.name, a.when.by()).cmp(&(&b.name, b.when.by())));
@@ -77,6 +78,14 @@ mod tests {
         assert_eq!(facts("class.devnode"), [(ChangeKind::MemberType, "in 6.2".into(), None)]);
         assert!(of_any_member("devnode").any(|change| change.name == "class.devnode"));
         assert!(of("no_such_name").is_empty() && of_any_member("h").next().is_none());
+    }
+
+    #[test]
+    fn only_a_replacement_that_is_not_the_same_has_a_difference() {
+        for change in CHANGES.iter().filter(|change| change.differs.is_some()) {
+            assert!(change.replacement.is_some() && !change.kind.keeps_meaning(), "{}", change.name);
+        }
+        assert!(of("MAX_ORDER")[0].differs.is_some());
     }
 
     #[test]

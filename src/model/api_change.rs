@@ -13,15 +13,17 @@ pub struct ApiChange {
     pub name: Name,
     pub kind: ChangeKind,
     pub when: When,
-    /// What to use now, in one of the same three forms.
+    /// The nearest that there is now, in one of the same three forms.
     pub replacement: Option<Name>,
+    /// How the replacement differs, as a clause.
+    pub differs: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ChangeKind {
     Removed,
-    /// The replacement takes the same arguments.
+    /// The replacement is known to mean the same.
     Renamed,
     Arguments,
     ReturnType,
@@ -37,6 +39,13 @@ pub enum ChangeKind {
     GplOnly,
     /// It is still declared, but modules cannot link to it.
     Unexported,
+}
+
+impl ChangeKind {
+    /// Whether the replacement can simply be written in the old name's place.
+    pub fn keeps_meaning(self) -> bool {
+        matches!(self, ChangeKind::Renamed | ChangeKind::HeaderMoved | ChangeKind::IncludeNeeded)
+    }
 }
 
 /// A distribution or a stable update may have backported the change to an earlier series.

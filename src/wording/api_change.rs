@@ -56,19 +56,6 @@ pub fn changed(change: &Changed, suggestion: Option<&str>, about: About<'_>) -> 
     };
     let dates: Vec<String> = change.when.iter().map(ToString::to_string).collect();
     let when = if dates.is_empty() { String::new() } else { format!(" ({})", dates.join("; and ")) };
-    let edit = match (change.kind, change.replacement.as_deref().map(in_words)) {
-        (ChangeKind::IncludeNeeded, Some(header)) => format!("include <{header}>"),
-        (ChangeKind::HeaderMoved | ChangeKind::HeaderRemoved, Some(header)) => {
-            format!("include <{header}> in place of <{name}>")
-        }
-        (ChangeKind::Renamed, Some(new)) => format!("replace {name} with {new}"),
-        (_, Some(new)) => format!("use {new} in place of {name}; it may have to be used differently"),
-        (ChangeKind::Removed | ChangeKind::MemberRemoved | ChangeKind::HeaderRemoved, None)
-        | (ChangeKind::GplOnly | ChangeKind::Unexported, None) => {
-            format!("do without {name}")
-        }
-        (_, None) => format!("fit this kernel's declaration of {name}"),
-    };
     let false_hint =
         suggestion.filter(|hint| change.replacement.as_deref().is_none_or(|new| new.rsplit('.').next() != Some(*hint)));
     let text = say(format!("Linux {what}{when}"))
@@ -78,7 +65,7 @@ pub fn changed(change: &Changed, suggestion: Option<&str>, about: About<'_>) -> 
             text.detail("This kernel's number is lower, so it has the change as a backport, or the source expects a later kernel.")
         })
         .advise(other_release(about))
-        .advise(format!("edit its source to {edit}"))
+        .advise(format!("edit its source to {}", edit(change, &name)))
         .notes(false_hint.map(|hint| format!("The compiler suggests {hint} for its spelling alone. It is not known to be the replacement.")));
     let is_built = about.problem.evidence.iter().any(|evidence| matches!(evidence, Evidence::BuiltFor(_)));
     match change.before.as_ref().filter(|_| !is_built) {
@@ -86,6 +73,26 @@ pub fn changed(change: &Changed, suggestion: Option<&str>, about: About<'_>) -> 
             text.advise(format!("stay on {kernel}, which is installed and does not have this change"))
         }
         None => stay(text, about),
+    }
+}
+
+/// An edit that compiles can still be wrong, so a replacement is advised outright only if it means the same.
+fn edit(change: &Changed, name: &str) -> String {
+    use ChangeKind::*;
+    let (aim, lead) = match change.kind {
+        Arguments | ReturnType | Type | MemberType => {
+            (format!("fit this kernel's declaration of {name}"), "that takes")
+        }
+        _ => (format!("do without {name}"), "the nearest is"),
+    };
+    match (change.kind, change.replacement.as_deref().map(in_words)) {
+        (IncludeNeeded, Some(header)) => format!("include <{header}>"),
+        (HeaderMoved, Some(header)) => format!("include <{header}> in place of <{name}>"),
+        (kind, Some(new)) if kind.keeps_meaning() => format!("replace {name} with {new}"),
+        (_, Some(new)) => {
+            format!("{aim}; {lead} {new}, but {}", change.differs.unwrap_or("it is not known to mean the same"))
+        }
+        (_, None) => aim,
     }
 }
 

@@ -116,6 +116,54 @@ fn the_table_names_the_change_in_either_compilers_words() {
 }
 
 #[test]
+fn a_replacement_is_advised_outright_only_if_it_means_the_same() {
+    for (name, says, is_same) in [
+        ("strtobool", "replace strtobool with kstrtobool", true),
+        ("MAX_ORDER", "MAX_PAGE_ORDER, but it is the highest order itself", false),
+        ("iov_iter_get_pages", "iov_iter_get_pages2, but it also advances the iterator", false),
+        ("skb_make_writable", "skb_ensure_writable, but it returns 0 on success", false),
+        ("ip_tunnel_get_stats64", "dev_get_tstats64, but it is not known to mean the same", false),
+    ] {
+        let line = format!("acme.c:9:5: error: '{name}' undeclared (first use in this function)");
+        let text = failure(&Machine::empty(), NEW, &line, "kernel-api").text();
+        assert_has(&text, &[says]);
+        assert_eq!(["renamed", "replace "].map(|word| text.contains(word)), [is_same; 2], "{text}");
+    }
+}
+
+#[test]
+fn make_stops_in_any_language_and_at_any_width() {
+    let machine = Machine::empty();
+    let stops = [
+        "make[2]: *** No rule to make target '/var/lib/dkms/acme/1.2/build/a.o', needed by 'acme.o'.  Stop.",
+        "Makefile:4: *** Run 'make clean' first, and then configure this driver for the new kernel.  Stop.",
+        "make: *** Keine Regel, um „modules“ zu erstellen.  Schluss.",
+        "make: *** Aucune règle pour fabriquer la cible « modules ». Arrêt.",
+        "Makefile:4: *** Kernel headers not found.  Останов.",
+        "make: *** 没有规则可制作目标“modules”。 停止。",
+    ];
+    for stop in stops {
+        let characters: Vec<char> = stop.chars().collect();
+        for width in [20, 33, 48, 57, 80, 96, 200] {
+            let rows: Vec<String> = characters.chunks(width).map(String::from_iter).collect();
+            let report = explain(&machine, &make_log(NEW, &rows.join("\n")));
+            assert_eq!(report.exits(1).only().findings[0].code, "build-failed", "{rows:?}");
+        }
+    }
+    let wrapped = stops[0].replace("/build", "/bu\nild");
+    assert_has(&failure(&machine, NEW, &wrapped, "recipe").text(), &["/var/lib/dkms/acme/1.2/build/a.o"]);
+    let latin1 = machine.file("make.log", b"make: *** Pas de cible. Arr\xeat.\n");
+    machine.json(&["explain", &latin1]).exits(1);
+    for harmless in [
+        "common.mk:9: *** The signing key is missing. Skipping.\n  CC [M]  a.o\nDone.",
+        "make: *** Keine Regel, um „clean“ zu erstellen.  Schluss.",
+        "*** Building ***\nmake: *** Aucune règle pour fabriquer la cible « distclean ». Arrêt.",
+    ] {
+        assert!(explain(&machine, &make_log(NEW, harmless)).exits(0).results.is_empty(), "{harmless}");
+    }
+}
+
+#[test]
 fn a_later_removal_counts_only_on_a_kernel_that_backports() {
     let line = "acme.c:9:5: error: implicit declaration of function 'strlcpy'";
     failure(&Machine::empty(), RELEASE, line, "unrecognized");

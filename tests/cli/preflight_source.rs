@@ -10,7 +10,7 @@ fn machine() -> Machine {
     let newest = kernel.successor(NEWEST);
     machine.install_kernel(&newest);
     let old = "int toy_gone(void);\nint toy_open(int id);\nstruct toy { int size; };\nstruct toy_ops { int (*stop)(struct toy *toy); };";
-    let new = "int toy_open(int id, int flags);\nstruct toy { int kept; };\nstruct toy_ops { void (*stop)(struct toy *toy); };";
+    let new = "int toy_open(int id, int flags);\nenum { MAX_PAGE_ORDER = 10 };\nstruct toy { int kept; };\nstruct toy_ops { void (*stop)(struct toy *toy); };";
     for (kernel, code, toy) in [(&kernel, 0x060100, old), (&next, 0x060c09, new), (&newest, 0x061001, new)] {
         let version = format!(
             "#define LINUX_VERSION_CODE {code}\n#define KERNEL_VERSION(a,b,c) (((a) << 16) + ((b) << 8) + (c))\n"
@@ -57,6 +57,23 @@ fn compatibility_code_is_no_risk() {
     let source = "int f(void) {\n#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 8, 0)\nreturn toy_gone() + toy_open(1);\n#elif defined(HAVE_OLD)\nreturn toy_open(1);\n#else\nreturn toy_open(1, 0) + generated();\n#endif\n}";
     assert_eq!(risks(&machine(), source), [""; 3]);
     assert_eq!(risks(&machine(), &format!("\u{feff}{}", source.replace('\n', "\r\n"))), [""; 3]);
+}
+
+#[test]
+fn what_a_probe_or_a_macro_chooses_and_what_is_not_compiled_are_no_risk() {
+    let machine = machine();
+    machine.file("acme/Kbuild", "obj-m := acme.o\nSOURCES := $(obj-m:.o=.c)\n");
+    machine.file("acme/unused.c", "int f(void) { return toy_gone(); }");
+    let probed = "#ifdef HAVE_INT\nstatic int\ns(struct toy *t)\n#else\nstatic void\ns(struct toy *t)\n#endif\n{ }";
+    for callback in [probed, "#define handle toy\nvoid s(struct handle *t) { }"] {
+        assert_eq!(risks(&machine, &format!("{callback}\nstruct toy_ops ops = {{ .stop = s }};"))[1..], [""; 2]);
+    }
+}
+
+#[test]
+fn a_name_whose_value_changed_is_not_called_renamed() {
+    let found = risks(&machine(), "int f(void) { return MAX_ORDER - 1; }");
+    assert_has(&found[1], &["removed MAX_ORDER", "MAX_PAGE_ORDER, but it is the highest order itself"]);
 }
 
 #[test]

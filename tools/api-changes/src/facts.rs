@@ -25,11 +25,13 @@ pub fn changes(name: &str, facts: &[Fact], kernels: &[Kernel]) -> Result<Vec<Api
         check_replacement(fact, &kernels[step..])?;
         explained.push((step, fact.kind));
         let when = fact.release.clone().map_or_else(|| bounds(step), When::In);
-        changes.push(ApiChange { name: name.into(), kind: fact.kind, when, replacement: fact.replacement.clone() });
+        let (replacement, differs) = (fact.replacement.clone(), fact.differs.clone());
+        changes.push(ApiChange { name: name.into(), kind: fact.kind, when, replacement, differs });
     }
     for (step, kinds) in seen.iter().enumerate() {
         let is_new = |kind: &&ChangeKind| !explained.iter().any(|&(at, listed)| at == step && is_like(listed, **kind));
-        let change = |&kind| ApiChange { name: name.into(), kind, when: bounds(step), replacement: None };
+        let change =
+            |&kind| ApiChange { name: name.into(), kind, when: bounds(step), replacement: None, differs: None };
         changes.extend(kinds.iter().filter(is_new).map(change));
     }
     changes.sort_by(|a, b| a.when.by().cmp(b.when.by()));
@@ -113,14 +115,14 @@ mod tests {
     fn a_checked_release_takes_the_place_of_the_bounds() {
         let expected =
             ["Arguments after 1.0, by 2.0 None", "GplOnly after 1.0, by 2.0 None", "Renamed in 2.5 Some(\"g\")"];
-        assert_eq!(table("f", "f renamed 2.5 g zfs").unwrap(), expected);
+        assert_eq!(table("f", "f renamed 2.5 g zfs | the same body").unwrap(), expected);
     }
 
     #[test]
     fn a_fact_that_the_headers_contradict_is_refused() {
         for (line, complaint) in [
             ("f removed 1.5 - zfs", "2.0 still has it"),
-            ("f renamed - h", "no kernel with the change has h"),
+            ("f removed - h", "no kernel with the change has h"),
             ("f removed 4.0 - zfs", "later than every kernel"),
             ("same arguments 1.5 - zfs", "shows [], not Arguments"),
             ("same removed - -", "still has it"),

@@ -27,6 +27,7 @@ fn line(change: &ApiChange) -> Result<String> {
         }
     }
     fields.extend(change.replacement.iter().map(|name| ("replacement", name.as_str().into())));
+    fields.extend(change.differs.iter().map(|how| ("differs", how.as_str().into())));
     let fields: Vec<_> = fields.iter().map(|(key, value)| format!("{key} = {value}")).collect();
     Ok(format!("  {{ {} }},\n", fields.join(", ")))
 }
@@ -40,7 +41,8 @@ mod tests {
     #[test]
     fn only_what_is_known_is_written() {
         let when = When::Between { after: None, by: Release::new("5.10") };
-        let change = ApiChange { name: "s.a".into(), kind: ChangeKind::MemberRemoved, when, replacement: None };
+        let change =
+            ApiChange { name: "s.a".into(), kind: ChangeKind::MemberRemoved, when, replacement: None, differs: None };
         assert_eq!(line(&change).unwrap(), "  { name = \"s.a\", kind = \"member-removed\", by = \"5.10\" },\n");
     }
 }

@@ -13,6 +13,7 @@ pub struct Fact {
     pub kind: ChangeKind,
     pub release: Option<Release>,
     pub replacement: Option<Name>,
+    pub differs: Option<String>,
     pub has_source: bool,
 }
 
@@ -21,22 +22,26 @@ pub type WatchList = BTreeMap<String, Vec<Fact>>;
 pub fn parse(text: &str) -> Result<WatchList> {
     let mut list = WatchList::new();
     for line in text.lines().filter(|line| !line.starts_with('#')) {
-        match line.split_whitespace().collect::<Vec<_>>().as_slice() {
+        let (fields, note) = line.split_once(" | ").map_or((line, None), |(fields, note)| (fields, Some(note)));
+        match fields.split_whitespace().collect::<Vec<_>>().as_slice() {
             [] => {}
             ["watch", names @ ..] => names.iter().for_each(|name| _ = list.entry((*name).to_owned()).or_default()),
             [name, fields @ ..] => {
-                list.entry((*name).to_owned()).or_default().push(fact(fields).context(line.to_owned())?)
+                list.entry((*name).to_owned()).or_default().push(fact(fields, note).context(line.to_owned())?)
             }
         }
     }
     Ok(list)
 }
 
-fn fact(fields: &[&str]) -> Result<Fact> {
+fn fact(fields: &[&str], note: Option<&str>) -> Result<Fact> {
     let [kind, release, replacement, source @ ..] = fields else { bail!("a fact has four or five fields") };
     ensure!(*release == "-" || !source.is_empty(), "an exact release needs its source");
+    let kind: ChangeKind = toml::Value::from(*kind).try_into()?;
+    ensure!(!kind.keeps_meaning() || note.is_some(), "this kind needs a note of what shows that it means the same");
     Ok(Fact {
-        kind: toml::Value::from(*kind).try_into()?,
+        kind,
+        differs: note.filter(|_| !kind.keeps_meaning()).map(str::to_owned),
         release: (*release != "-").then(|| Release::new(*release)),
         replacement: (*replacement != "-").then(|| (*replacement).into()),
         has_source: !source.is_empty(),
@@ -79,5 +84,13 @@ mod tests {
     #[test]
     fn a_release_without_a_source_or_an_unknown_kind_is_refused() {
         assert!(parse("f removed 6.4 -").is_err() && parse("f vanished - -").is_err());
+    }
+
+    #[test]
+    fn a_rename_needs_a_reason_and_any_other_note_is_a_difference() {
+        let differs = |line| parse(line).map(|list| list["f"][0].differs.clone());
+        assert!(differs("f renamed - g").is_err());
+        assert_eq!(differs("f renamed - g | the same body").unwrap(), None);
+        assert_eq!(differs("f removed - g | it sleeps").unwrap().as_deref(), Some("it sleeps"));
     }
 }

@@ -14,17 +14,17 @@ pub fn explain(log: &ModuleLog<'_>) -> Vec<Problem> {
     let is_later = |version: &Name| Release::new(&**version) > Release::new(&*package.version);
     let later = installed.iter().map(|(_, version)| *version).find(|version| is_later(version));
     let lacks = |kernel: &Name| installed.iter().all(|(with, _)| *with != kernel);
+    let lacks_running = log.facts.log.running.as_ref().is_some_and(lacks);
+    let newest = installed.iter().map(|(kernel, _)| Release::new(&***kernel)).max();
     let of_state = |fact: &Fact| match (fact, later) {
         (Fact::Added | Fact::Built(_), Some(later)) => Some((Effect::Warns, Package::Superseded(later.clone()))),
         (Fact::Added, None) => Some((Effect::Fails, Package::NotInstalled { is_built: false })),
         (Fact::Built(kernel), None) => {
-            let is_old = installed.iter().any(|(with, _)| Release::new(&***with) > Release::new(&**kernel));
+            let is_old = newest.as_ref().is_some_and(|newest| *newest > Release::new(&**kernel));
             let matters = !is_old || log.facts.log.running.as_ref() == Some(kernel);
             Some((if matters { Effect::Fails } else { Effect::Warns }, Package::NotInstalled { is_built: true }))
         }
-        (Fact::Installed(_), None) if log.facts.log.running.as_ref().is_some_and(lacks) => {
-            Some((Effect::Fails, Package::NotInstalled { is_built: false }))
-        }
+        (Fact::Installed(_), None) if lacks_running => Some((Effect::Fails, Package::NotInstalled { is_built: false })),
         _ => None,
     };
     // A failed build says better why.

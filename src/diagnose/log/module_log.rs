@@ -1,5 +1,6 @@
 //! All that a log says of one module or package.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use super::facts::{LogFacts, Machine, has_module};
@@ -19,6 +20,8 @@ pub struct ModuleLog<'a> {
     pub subject: &'a Subject,
     pub module: Option<Name>,
     pub messages: Vec<(&'a Message, &'a Seen)>,
+    /// It is asked for with each symbol.
+    kernel: OnceCell<Option<&'a str>>,
 }
 
 /// Whether the kernel gives this error for a refusal that does not name its module.
@@ -39,6 +42,7 @@ impl<'a> ModuleLog<'a> {
             subject,
             module: facts.module_of(subject),
             messages: messages.iter().collect(),
+            kernel: OnceCell::new(),
         };
         let mut logs: Vec<ModuleLog<'a>> = facts.log.subjects.iter().map(log).collect();
         // Some refusals do not name their module. One belongs to the module that modprobe names, if only that one
@@ -74,7 +78,7 @@ impl<'a> ModuleLog<'a> {
                 self.messages.iter().rev().filter(|(message, _)| matches!(message, Message::Fact(_)) == of_facts);
             messages.find_map(|(_, seen)| seen.kernel.as_deref())
         };
-        named(false).or_else(|| named(true)).or_else(|| self.facts.kernel())
+        *self.kernel.get_or_init(|| named(false).or_else(|| named(true)).or_else(|| self.facts.kernel()))
     }
 
     /// Messages of modpost and of wrappers name no package, and are taken for the log's only one's.

@@ -140,6 +140,7 @@ fn make_stops_in_any_language_and_at_any_width() {
         "make: *** Keine Regel, um „modules“ zu erstellen.  Schluss.",
         "make: *** Aucune règle pour fabriquer la cible « modules ». Arrêt.",
         "Makefile:4: *** Kernel headers not found.  Останов.",
+        "Makefile:4: *** Kernel headers not found. Arre\u{302}t.",
         "make: *** 没有规则可制作目标“modules”。 停止。",
     ];
     for stop in stops {

@@ -31,8 +31,8 @@ pub fn length(text: &[u8]) -> Option<usize> {
 }
 
 fn is_stop(sentence: &str) -> bool {
-    let is_lost = |it: char| it == char::REPLACEMENT_CHARACTER;
-    // In an older encoding than UTF-8, only its shape is left.
+    let is_lost = |it: char| matches!(it, char::REPLACEMENT_CHARACTER | '\u{300}'..='\u{36f}');
+    // In an older encoding than UTF-8, or with its accents apart, only its shape is left.
     let is_garbled = sentence.contains(is_lost) && sentence.chars().all(|it| it.is_alphabetic() || is_lost(it));
     sentence.chars().count() <= LONGEST_WORD && (is_garbled || WORDS.split(' ').any(|word| word == sentence))
 }

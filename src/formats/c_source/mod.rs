@@ -154,7 +154,7 @@ struct part { int size; };\nstruct toy { struct part *part; void (*stop)(struct 
             "#ifdef HAVE_ID\nvoid s(int id, int b)\n#else\nvoid s(struct toy *t)\n#endif\n{ }\nstruct toy t = { .stop = s };",
             "#ifdef HAVE_INT\nint s(struct toy *t) {\n#else\nvoid s(struct toy *t) {\n#endif\n}\nstruct toy t = { .stop = s };",
             "int s(struct toy *t) { }\n#define s one\nstruct toy t = { .stop = s };",
-            "#define stop other\nint s(struct toy *t) { }\nstruct toy t = { .stop = s };",
+            "#define stop part\nint s(struct toy *t) { }\nstruct toy t = { .stop = s };",
         ] {
             assert_eq!(found(source), [""; 0], "{source}");
         }

@@ -93,14 +93,15 @@ impl<'a> Search<'a> {
     }
 
     fn listed(&self, name: &str, kinds: &[ChangeKind]) -> Option<Changed> {
-        let all: Vec<&ApiChange> = api_changes::of(name).iter().filter(|it| kinds.contains(&it.kind)).collect();
+        let all: Vec<&'static ApiChange> = api_changes::of(name).iter().filter(|it| kinds.contains(&it.kind)).collect();
         let reached: Vec<&ApiChange> = all.iter().copied().filter(|it| self.has_reached(&it.when)).collect();
         let changes = if reached.is_empty() { all.get(..1)? } else { &reached };
-        let last = changes.last()?;
+        let last = *changes.last()?;
         Some(Changed {
             when: changes.iter().map(|change| change.when.clone()).collect(),
             is_early: reached.is_empty(),
             replacement: last.replacement.clone(),
+            differs: last.differs.as_deref(),
             ..unlisted(name, last.kind)
         })
     }
@@ -203,5 +204,14 @@ impl<'a> Search<'a> {
 }
 
 fn unlisted(name: &str, kind: ChangeKind) -> Changed {
-    Changed { name: name.into(), kind, when: Vec::new(), is_early: false, replacement: None, before: None, now: None }
+    Changed {
+        name: name.into(),
+        kind,
+        when: Vec::new(),
+        is_early: false,
+        replacement: None,
+        differs: None,
+        before: None,
+        now: None,
+    }
 }

@@ -26,6 +26,8 @@ pub struct Changed {
     /// The failing kernel's number is below those dates.
     pub is_early: bool,
     pub replacement: Option<Name>,
+    /// How the replacement differs.
+    pub differs: Option<&'static str>,
     /// What an older kernel's headers have, where they differ.
     pub before: Option<Sighting>,
     /// What the failing kernel's headers have.

@@ -11,6 +11,7 @@ mod forms;
 mod history;
 pub mod messages;
 mod origin;
+mod stop;
 mod terminal;
 #[cfg(test)]
 mod tests;

@@ -11,25 +11,21 @@ use crate::model::version::dkms_order;
 
 pub fn explain(log: &ModuleLog<'_>) -> Vec<Problem> {
     let Subject::Dkms(package) = log.subject else { return Vec::new() };
-    // The kernel and the version of each build of this name that is installed.
-    let installed = log.facts.notices().filter_map(|(subject, fact)| match (subject, fact) {
-        (Subject::Dkms(other), Fact::Installed(kernel)) if other.name == package.name => Some((kernel, &other.version)),
-        _ => None,
-    });
-    let installed: Vec<(&Name, &Name)> = installed.collect();
+    let installed = log.facts.installed(&package.name);
     let is_later = |version: &Name| dkms_order(version) > dkms_order(&package.version);
     let later = installed.iter().map(|(_, version)| *version).find(|version| is_later(version));
     let lacks = |kernel: &Name| installed.iter().all(|(with, _)| *with != kernel);
+    let lacks_running = log.facts.log.running.as_ref().is_some_and(lacks);
+    let newest = installed.iter().map(|(kernel, _)| Release::new(&***kernel)).max();
     let of_state = |fact: &Fact| match (fact, later) {
         (Fact::Added | Fact::Built(_), Some(later)) => Some((Effect::Warns, DkmsState::Superseded(later.clone()))),
         (Fact::Added, None) => Some((Effect::Fails, DkmsState::NotInstalled { is_built: false })),
         (Fact::Built(kernel), None) => {
-            let is_old =
-                installed.iter().any(|(with, _)| Release::new(&**kernel).is_older_than(&Release::new(&***with)));
+            let is_old = newest.as_ref().is_some_and(|newest| Release::new(&**kernel).is_older_than(newest));
             let matters = !is_old || log.facts.log.running.as_ref() == Some(kernel);
             Some((if matters { Effect::Fails } else { Effect::Warns }, DkmsState::NotInstalled { is_built: true }))
         }
-        (Fact::Installed(_), None) if log.facts.log.running.as_ref().is_some_and(lacks) => {
+        (Fact::Installed(_), None) if lacks_running => {
             Some((Effect::Fails, DkmsState::NotInstalled { is_built: false }))
         }
         _ => None,

@@ -10,9 +10,8 @@ use crate::diagnose::cause::{
     OtherKernel, Problem, Runtime,
 };
 use crate::diagnose::evidence::Evidence;
-use crate::failures::{BuildFailure, Recipe};
 use crate::knowledge::provider::Provider;
-use crate::log::messages::{Fact, Message};
+use crate::log::messages::{Fact, Message, Subject};
 use crate::model::Name;
 use crate::model::errno::Errno;
 use crate::model::finding::{Code, Severity};
@@ -53,7 +52,7 @@ fn causes(log: &ModuleLog<'_>, error: Option<Errno>) -> Vec<Problem> {
     let (other_kernel, signature) = (fails(Mismatch::Kernel(OtherKernel::Unknown)), fails(log.bad_signature()));
     match error {
         Some(error) if error.is_about_signatures() => vec![signature],
-        Some(Errno::NOEXEC) if log.facts.messages().any(|(_, message, _)| is_for_other_kernel(message)) => {
+        Some(Errno::NOEXEC) if log.facts.has_build_for_other_kernel => {
             vec![other_kernel]
         }
         Some(Errno::NOEXEC) => {
@@ -80,10 +79,6 @@ fn causes(log: &ModuleLog<'_>, error: Option<Errno>) -> Vec<Problem> {
         Some(Errno::INVAL) | None => [provider_causes(log), vec![other_kernel, fails(Runtime::BadParameter)]].concat(),
         Some(error) => vec![fails(Runtime::InitFailed(error))],
     }
-}
-
-fn is_for_other_kernel(message: &Message) -> bool {
-    matches!(message.build_failure(), Some(BuildFailure::Recipe(Recipe::OtherKernel(_))))
 }
 
 /// Whether this kernel has, in-tree, the import for which the module would otherwise need a provider.
@@ -114,7 +109,7 @@ fn provider_causes(log: &ModuleLog<'_>) -> Vec<Problem> {
         problems.push(fails(Mismatch::Provider(log.release_of(provider), BuiltAgainst::Unknown)));
         if provider.replaces.is_some() && !log.has_provider(provider) && stub.is_none() {
             let absent = imports::provider_absent(log, provider);
-            match log.facts.unnamed().any(|(message, _)| *message == Message::Fact(Fact::BuiltForOfed)) {
+            match log.facts.speakers(&Message::Fact(Fact::BuiltForOfed)).contains(&&Subject::Unnamed) {
                 true => problems.insert(0, absent.with([Evidence::BuiltWithHeadersOf(Arc::clone(provider))])),
                 false => problems.push(absent),
             }

@@ -5,7 +5,7 @@ use super::facts::LogFacts;
 use crate::diagnose::cause::Runtime;
 use crate::diagnose::diagnosis::{Diagnosis, Logged};
 use crate::failures::Unrecognized;
-use crate::log::messages::{Fact, Speaker, Subject, UnknownError};
+use crate::log::messages::{Fact, Message, Speaker, Subject, UnknownError};
 use crate::model::Name;
 
 const OF_MODULES: [&str; 9] =
@@ -13,9 +13,9 @@ const OF_MODULES: [&str; 9] =
 
 pub fn explain<'t>(facts: &LogFacts<'_>) -> Option<Diagnosis<'t>> {
     let is_added = |module: &Name| {
-        let mut taints = facts.notices().filter(|(_, fact)| matches!(fact, Fact::OutOfTree | Fact::Proprietary));
-        facts.project_of(module).is_some()
-            || taints.any(|(subject, _)| matches!(subject, Subject::Module(it) if it == module))
+        let messages = facts.log.subjects.get(&Subject::Module(module.clone()));
+        let has = |fact: Fact| messages.is_some_and(|it| it.contains_key(&Message::Fact(fact)));
+        facts.project_of(module).is_some() || has(Fact::OutOfTree) || has(Fact::Proprietary)
     };
     // A whole boot has failed probes of in-tree drivers. Whoever cuts one out of a log asks about it.
     let counts = |error: &&UnknownError| match &error.speaker {

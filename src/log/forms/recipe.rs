@@ -8,6 +8,7 @@ use crate::failures::unsupported_kernel::rejects_kernel;
 use crate::failures::{BuildFailure, Headers, Recipe, Toolchain, Unrecognized, UnsupportedKernel};
 use crate::formats::log_pattern::{Found, LONGEST_LINE, Slot, flowed};
 use crate::log::fold::{Fold, kernel_in_path};
+use crate::log::stop;
 use crate::model::Name;
 
 /// How far below the heading of a make.log its first call of Kbuild can stand.
@@ -69,16 +70,20 @@ fn subdirs(found: &mut Found<'_>, fold: &mut Fold) {
 }
 
 /// make's own errors, and a makefile's `$(error)`.
-pub fn stopped(found: &Found<'_>, fold: &mut Fold) {
-    let text = flowed(found.line_ahead(LONGEST_LINE));
-    if !text.ends_with(" Stop.") || text.contains("clean'") || found.is_commented() {
+pub fn stopped(found: &mut Found<'_>, fold: &mut Fold) {
+    let Some(length) = stop::length(found.rest()).filter(|_| !found.is_commented()) else { return };
+    let (text, prefix) = (flowed(found.ahead(length)), flowed(found.line_behind(LONGEST_LINE)));
+    if stop::is_of_cleaning(&prefix, &text) {
         return;
     }
+    found.read_to = found.end + length;
     let target = text.strip_prefix("No rule to make target ").and_then(|rest| rest.split(['\'', '`']).nth(1));
+    // A space in it is where a row ended.
+    let target = target.map(|target| target.replace(' ', ""));
     let other = kernel_in_path(text.as_bytes()).and_then(|kernel| other_kernel(&kernel, fold));
     let fault = match (other, target) {
         (Some(fault), _) => fault.into(),
-        (_, Some(target)) => no_rule(target, found, fold),
+        (_, Some(target)) => no_rule(&target, found, fold),
         _ if text.contains("install libelf") => Toolchain::NoLibelf.into(),
         _ if text.starts_with("No targets specified and no makefile") => Recipe::NoMakefile.into(),
         _ if text.starts_with("CFLAGS was changed") => Recipe::Cflags.into(),
@@ -87,7 +92,7 @@ pub fn stopped(found: &Found<'_>, fold: &mut Fold) {
         _ if lacks_headers(&text) => Headers::Absent.into(),
         _ => Unrecognized::Error.into(),
     };
-    fold.add_fault(found.line(), fault);
+    fold.add_fault(flowed(&[found.line_behind(LONGEST_LINE), found.matched(), found.ahead(length)].concat()), fault);
 }
 
 fn no_rule(target: &str, found: &Found<'_>, fold: &Fold) -> BuildFailure {

@@ -12,7 +12,7 @@ use crate::model::command::{CURRENT_DIR, Command, is_plain};
 use crate::model::error::{Error, Result};
 use crate::model::report::{Report, Status};
 use crate::remedy::install::missing_headers;
-use crate::remedy::rebuild::{Rebuild, Settings};
+use crate::remedy::rebuild::{Rebuild, Settings, TAG_DIR};
 use crate::system::io::scratch::Scratch;
 use crate::system::kernel::target::Target;
 use crate::system::source::Source;
@@ -75,12 +75,14 @@ fn show(
     dir: &Path,
 ) -> Result<Report> {
     let change_dir = Command::new(["cd", &dir.to_string_lossy()]);
+    let wrappers = format!("{CURRENT_DIR}/{TAG_DIR}");
     let before = missing_headers(target)
         .into_iter()
         .chain(settings.relinks.clone())
         .chain([change_dir])
-        .chain(rebuild.table_commands(settings, CURRENT_DIR));
-    for command in before.chain(rebuild.commands(settings, true).ok_or_else(no_kernel)?) {
+        .chain(rebuild.table_commands(settings, CURRENT_DIR))
+        .chain(settings.wrapper_commands(&wrappers));
+    for command in before.chain(rebuild.commands(&settings.with_wrappers_in(&wrappers), true).ok_or_else(no_kernel)?) {
         match arguments.report.format {
             Format::Text => output::print(&format!("{command}\n"))?,
             _ => output::progress(&command.to_string()),
@@ -113,6 +115,7 @@ fn build(
         std::fs::write(&path, exports::table(target, &[input.into()])?).map_err(|error| Error::at(&path, error))?;
         settings.make.iter_mut().for_each(|word| *word = word.replace(&file, &path));
     }
+    let settings = rebuild::with_wrappers(&settings, Some(scratch.path()));
 
     let announce = |command: &Command| {
         if !arguments.report.quiet {

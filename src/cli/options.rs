@@ -87,7 +87,7 @@ pub struct ReportOptions {
     /// List every symbol, the kernel's log lines, and the structures that differ
     #[arg(short, long)]
     pub verbose: bool,
-    /// Verify signatures even if the kernel does not require them; this unpacks its image
+    /// Also verify the signatures of the kernel's own modules, where it does not require them
     #[arg(long)]
     pub verify_signatures: bool,
 }

@@ -1,14 +1,17 @@
 //! The rebuild that a user's words stand for, and its settings in each tool's form.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::check;
 use crate::diagnose::load::context::Options;
-use crate::model::command::Command;
+use crate::model::command::{Command, is_plain};
 use crate::model::error::{Error, Result};
-use crate::remedy::rebuild::{Rebuild, Settings};
+use crate::remedy::rebuild::{Rebuild, Settings, TAG_DIR};
 use crate::system::inputs;
 use crate::system::kernel::modprobe::Named;
 use crate::system::kernel::target::Target;
@@ -89,6 +92,36 @@ pub fn ensure_linked(settings: &Settings) -> Result<()> {
     })
 }
 
+/// Writes the headers that make a build leave evidence, in `scratch` or else in a cache, and names them in the settings.
+///
+/// Root's are where every user can read them. None are in `/tmp`, where another user could put others in their place
+/// once they are gone. With nowhere to write, the build is as right as before, but may not show it.
+pub fn with_wrappers(settings: &Settings, scratch: Option<&Path>) -> Settings {
+    let variable = |name: &str| std::env::var_os(name).map(PathBuf::from);
+    let caches =
+        [variable("XDG_CACHE_HOME"), Some("/var/cache".into()), variable("HOME").map(|home| home.join(".cache"))];
+    let dirs = scratch.map(Path::to_owned).into_iter().chain(caches.into_iter().flatten());
+    let is_written = |dir: &String| {
+        let mut files = settings.wrappers.iter().flat_map(|wrapper| wrapper.files(dir));
+        files.all(|(path, lines)| keep(Path::new(&path), &(lines.join("\n") + "\n")).is_ok())
+    };
+    let mut dirs = dirs.filter_map(|dir| Some(dir.join(TAG_DIR).to_str()?.to_owned()));
+    let dir = dirs.find(|dir| dir.starts_with('/') && is_plain(dir) && is_written(dir));
+    dir.map_or_else(|| settings.clone(), |dir| settings.with_wrappers_in(&dir))
+}
+
+/// Writes a file unless it has that text, so that make compiles nothing again. A build may be reading it.
+fn keep(path: &Path, text: &str) -> io::Result<()> {
+    if fs::read(path).is_ok_and(|found| found == text.as_bytes()) {
+        return Ok(());
+    }
+    let dir = path.parent().ok_or(io::ErrorKind::NotFound)?;
+    fs::create_dir_all(dir)?;
+    let mut file = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o644)).tempfile_in(dir)?;
+    file.write_all(text.as_bytes())?;
+    file.persist(path).map(drop).map_err(|error| error.error)
+}
+
 /// What `modcheck flags` prints. It is empty if nothing is needed.
 pub fn flags(rebuild: &Rebuild<'_>, kernel: &str, tool: Tool) -> Result<String> {
     let settings = settings(rebuild, kernel)?;
@@ -106,7 +139,7 @@ pub fn flags(rebuild: &Rebuild<'_>, kernel: &str, tool: Tool) -> Result<String> 
         Tool::Make if settings.make.is_empty() && !settings.configure.is_empty() => {
             lacks("make", "use --for configure")
         }
-        Tool::Make => Ok(settings.make.join(" ")),
+        Tool::Make => Ok(with_wrappers(&settings, None).make.join(" ")),
         Tool::Configure if settings.configure.is_empty() && !settings.make.is_empty() => lacks("configure", for_make),
         Tool::Configure => Ok(settings.configure.join(" ")),
         Tool::Rpmbuild => {
@@ -114,7 +147,7 @@ pub fn flags(rebuild: &Rebuild<'_>, kernel: &str, tool: Tool) -> Result<String> 
         }
         Tool::Dkms => match settings.own_dkms_lines.first() {
             Some((line, file)) => lacks("/etc/dkms", &format!("put this line in {file}: {line}")),
-            None => Ok(rebuild.dkms_setting(&settings).join(" ")),
+            None => Ok(rebuild.lone_dkms_setting(&settings)),
         },
     }
 }

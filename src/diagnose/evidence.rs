@@ -93,6 +93,7 @@ pub enum Headers {
 #[derive(Clone, Copy)]
 pub enum PathSource {
     Dwarf,
+    Tag,
     CmdFile,
 }
 

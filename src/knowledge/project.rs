@@ -110,6 +110,9 @@ pub struct Recipe {
     /// These settings cannot be combined with another provider's table, so the general ones serve for both.
     #[serde(default)]
     pub rejects_extra_symbols: bool,
+    /// Its modules inline warnings of the provider's main header, and so show their headers without a tag.
+    #[serde(default)]
+    pub inlines_warnings: bool,
     /// If it cannot be built against the provider at all: the choices that remain.
     #[serde(default)]
     pub choices: Vec<String>,

@@ -129,6 +129,8 @@ pub struct Devel {
     pub gpl_preamble_kernels: Option<ReleaseRange>,
     /// Directories of headers that both the tree and the kernel have. Mixing the two is `header-mix`.
     pub replaced_headers: Vec<String>,
+    /// The one of those headers that every user includes, if it is not named after the core.
+    pub main_header: Option<String>,
     /// Further directories of its headers. A source that includes one needs the provider.
     pub more_headers: Vec<String>,
     /// The structures that those headers define.
@@ -204,6 +206,12 @@ impl Provider {
 
     pub fn replaces_headers(&self) -> bool {
         !self.devel.replaced_headers.is_empty()
+    }
+
+    /// As a path in the tree.
+    pub fn main_header(&self) -> Option<String> {
+        let named_after_core = || Some(format!("{}/{}.h", self.devel.replaced_headers.first()?, self.core));
+        self.devel.main_header.clone().or_else(named_after_core)
     }
 
     pub fn is_marker(&self, module: &str) -> bool {

@@ -12,6 +12,13 @@ pub fn strip_btf(root: &Root, file: &ModuleFile) -> Option<Remedy> {
     Some(Remedy::new(Action::StripBtf).run_all([edits::keep_copy(&path), strip]).fallback())
 }
 
+/// Puts a plain copy beside a compressed module.
+pub fn decompress(path: &str) -> Option<Command> {
+    let (plain, suffix) = path.rsplit_once('.')?;
+    let program = [("gz", "gzip"), ("xz", "xz"), ("zst", "zstd")].into_iter().find(|(known, _)| *known == suffix)?.1;
+    Some(Command::new([program, "-dc", path]).syntax(">").arg(plain).only_if(Command::is_absent(plain)))
+}
+
 pub fn recompress(root: &Root, file: &ModuleFile) -> Option<Command> {
     // xz refuses a link, such as one in weak-updates.
     let path = if let Location::Installed { resolved, .. } = &file.location {

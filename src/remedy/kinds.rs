@@ -31,6 +31,7 @@ pub enum Action {
     NameOfedTree,
     WriteRecord,
     MovePath(String),
+    AppendToVariable(&'static str),
     // In the words of a record.
     Choice(String),
     InstallHeaders,

@@ -24,6 +24,7 @@ use crate::diagnose::evidence::Evidence;
 use crate::diagnose::load::analysis::Analysis;
 use crate::knowledge::provider::Provider;
 use crate::model::command::Command;
+use crate::system::kernel::depmod_index::IndexFault;
 use crate::system::kernel::exports::{Coverage, Shortfall};
 use crate::system::kernel::target::Target;
 
@@ -82,6 +83,7 @@ fn for_file(problem: &Problem, target: &Target, analysis: &Analysis) -> Option<V
         Cause::BadFile(BadFile::Elf(_)) if file.is_in_tree() => vec![install::in_tree_again(target, &file.name)],
         Cause::Mismatch(Mismatch::Modules { .. } | Mismatch::Kernel(_))
         | Cause::Defect(Defect::HeaderMix(..) | Defect::Stub { .. })
+        | Cause::Unknown(Unknown::Headers { below: Below::Installed(_), lacks_kernel_headers: false })
         | Cause::Linking(
             Linking::Unexported { is_for_this_kernel: false } | Linking::NoVersion { .. } | Linking::Forced(_),
         )
@@ -108,6 +110,10 @@ fn for_file(problem: &Problem, target: &Target, analysis: &Analysis) -> Option<V
             sign::enroll(target, file, signer).into_iter().chain(sign::sign(target, file)).collect()
         }
         Cause::BadSignature(_) => sign::sign(target, file),
+        Cause::Installation(Installation::NotIndexed(Some((name, IndexFault::Skipped)))) => {
+            let path = target.inventory.path_of(&target.inventory.selected(name)?.relative);
+            vec![Remedy::new(Action::Depmod).run(in_place::decompress(&path)?).run(site.depmod())]
+        }
         Cause::Installation(Installation::OtherCopyLoaded(names)) => {
             vec![
                 Remedy::new(Action::Unload(Vec::new()))
@@ -213,7 +219,7 @@ fn in_general(problem: &Problem, diagnosis: &Diagnosis<'_>, site: Site<'_>) -> V
         Cause::Dependency(Dependency::Loop(_)) if is_logged => depmod,
         Cause::Linking(Linking::NotLoaded { by_insmod: false })
         | Cause::Installation(Installation::NotIndexed(_))
-        | Cause::Assumption(Assumption::Tie { .. } | Assumption::SkippedByDepmod(_) | Assumption::DepmodRuns) => depmod,
+        | Cause::Assumption(Assumption::Tie { .. } | Assumption::IndexedCopy(_) | Assumption::DepmodRuns) => depmod,
         Cause::Installation(Installation::OtherCopyInInitramfs { .. } | Installation::OtherCopyBelow) => initramfs(),
         Cause::Runtime(Runtime::OtherLibraries { .. }) => initramfs().fallback(),
         Cause::Installation(Installation::DkmsKeptOld(package)) => {

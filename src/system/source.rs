@@ -1,11 +1,13 @@
 //! A module's source directory: whose it is, what it uses, and what a build left in it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use walkdir::WalkDir;
 
 use super::io::file::{self, TEXT_LIMIT, unreadable};
+use super::io::root::Root;
 use super::kernel::module_file::ModuleFile;
 use crate::formats::kbuild_cmd;
 use crate::knowledge::Database;
@@ -15,7 +17,7 @@ use crate::model::error::{Error, Result};
 /// How far below the top of its source a project builds its modules.
 const DEEPEST_BUILD: usize = 5;
 
-const MAKEFILES: [&str; 2] = ["Kbuild", "Makefile"];
+pub const MAKEFILES: [&str; 2] = ["Kbuild", "Makefile"];
 
 pub struct Source {
     /// Canonical, on the host. For a known project, the top of its source.
@@ -85,7 +87,18 @@ impl Source {
 
     /// The text of its `Kbuild` and `Makefile`.
     pub fn makefiles(&self) -> String {
-        MAKEFILES.iter().filter_map(|file| text(&self.dir.join(file))).collect::<Vec<String>>().join("\n")
+        makefiles_of(|file| text(&self.dir.join(file)))
+    }
+
+    /// The same for each directory that has one, by its path from the top: empty, or with a `/` first.
+    pub fn all_makefiles(&self) -> Vec<(String, String)> {
+        let makefiles = self.files().filter(|path| MAKEFILES.iter().any(|name| path.ends_with(name)));
+        let dirs: BTreeSet<PathBuf> = makefiles.filter_map(|path| Some(path.parent()?.to_owned())).collect();
+        let with_text = |dir: PathBuf| {
+            let below = dir.to_str()?.strip_prefix(self.dir.to_str()?)?.to_owned();
+            Some((below, makefiles_of(|file| text(&dir.join(file)))))
+        };
+        dirs.into_iter().filter_map(with_text).collect()
     }
 
     /// Kbuild's records of how each object was compiled. Without them it compiles everything again.
@@ -105,6 +118,16 @@ impl Source {
         let table = text(&self.dir.join("Module.symvers")).and_then(|text| crate::formats::symvers::parse(&text).ok());
         table.is_some_and(|table| table.rows().any(|row| row.module() == name))
     }
+}
+
+fn makefiles_of(read: impl Fn(&str) -> Option<String>) -> String {
+    MAKEFILES.into_iter().filter_map(read).collect::<Vec<String>>().join("\n")
+}
+
+/// [`Source::all_makefiles`], for a source in a root and the directories just below it.
+pub fn makefiles_in_root(root: &Root, top: &str) -> Vec<(String, String)> {
+    let dirs = [String::new()].into_iter().chain(root.names(top).into_iter().map(|name| format!("/{name}")));
+    dirs.map(|below| (below.clone(), makefiles_of(|file| root.text(format!("{top}{below}/{file}"))))).collect()
 }
 
 /// The headers that the `.cmd` files beside an uninstalled module list for its objects.

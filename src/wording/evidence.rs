@@ -20,8 +20,10 @@ const SHOWN: usize = 4;
 pub fn add(text: Text, evidence: &Evidence, about: About<'_>) -> Text {
     let part = |record: &Provider| record.replaces.clone().unwrap_or_else(|| record.title.clone());
     let times = |count: u64| if count > 1 { format!(" {count} times") } else { String::new() };
-    let source = |source: &PathSource| {
-        if matches!(source, PathSource::Dwarf) { "Its debug information" } else { "The .cmd file beside it" }
+    let source = |source: &PathSource| match source {
+        PathSource::Dwarf => "Its debug information",
+        PathSource::Tag => "Its modcheck_headers tag",
+        PathSource::CmdFile => "The .cmd file beside it",
     };
     let sentence = match evidence {
         Evidence::Imports { total, differing, absent, against, in_tree } => tally(*total, *differing, *absent, against, in_tree),

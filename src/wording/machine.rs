@@ -93,7 +93,18 @@ pub fn installation(cause: &Installation, about: About<'_>, has_remedy: bool) ->
         Installation::NotIndexed(Some((name, fault))) => {
             let path =
                 |file: &str| about.diagnosis.target.map_or(file.to_owned(), |target| target.inventory.path_of(file));
-            say("it is installed, but modprobe will not find it").detail(match fault {
+            let is_about_itself = name == about.name() && *fault != IndexFault::OtherCopy;
+            say(match is_about_itself {
+                true => "it is installed, but modprobe will not find it".to_owned(),
+                false => format!("modprobe will not load the {name} that is needed, though it is installed"),
+            })
+            .when(*fault == IndexFault::Skipped, |text| text.instruct("install that file uncompressed, and run depmod"))
+            .detail(match fault {
+                IndexFault::NotADependency => format!("depmod has not been run since {name} came to be needed."),
+                IndexFault::OtherCopy => format!("depmod's index still names another copy of {name}."),
+                IndexFault::Skipped => {
+                    format!("depmod has left out the file of {name}, whose compression it cannot read.")
+                }
                 IndexFault::Damaged(file) => format!("{} is empty, cut short or overwritten.", path(file)),
                 IndexFault::Absent(file) => format!("There is no {}.", path(file)),
                 IndexFault::Unlisted => format!("depmod has not been run since {name} was installed."),

@@ -62,6 +62,10 @@ fn summary(action: &Action, kernel: &str, has_commands: bool) -> String {
         Action::MovePath(path) => {
             format!("make would split or expand {path}; move it to a plain path, and run modcheck again")
         }
+        Action::AppendToVariable(name) => format!(
+            "its makefile sets {name} to what only make can tell, and the settings would hide that; \
+             write those lines as `override {name} += ...`, and run modcheck again"
+        ),
         Action::Choice(words) => words.clone(),
         Action::InstallHeaders => "install the kernel's headers".into(),
         Action::ReinstallHeaders => "reinstall the kernel's package of headers (linux-headers or kernel-devel)".into(),
@@ -197,7 +201,7 @@ pub fn caveat(caveat: &Caveat) -> String {
             "This kernel requires signed modules. Check the new build for the commands that sign it.".into()
         }
         Caveat::HidesVariable(name) => format!(
-            "Its makefile sets {name} too, and make's command line hides that. First write those lines as `override {name} += ...`."
+            "These settings name every table that it needs, in place of its makefile's {name}. If another module of the build needs more, write those lines as `override {name} += ...`."
         ),
         Caveat::FromRecord(words) => words.clone(),
         Caveat::Preamble(record) => {
@@ -252,7 +256,7 @@ pub fn blocked(rebuild: &Rebuild<'_>, blocker: &Blocker<'_>, kernel: &str) -> Er
         Blocker::UnknownHeaders { source, .. } => {
             format!("{source} replaces a part of the kernel, and it is not known where its headers are: ")
         }
-        Blocker::UnsafePath(_) => String::new(),
+        Blocker::UnsafePath(_) | Blocker::OwnSetting(_) => String::new(),
     };
     let way = |Fix { summary, commands, .. }: Fix| {
         if commands.is_empty() { summary } else { format!("{summary} ({})", commands.join(" && ")) }

@@ -2,7 +2,7 @@
 
 use super::mismatch;
 use super::text::{About, Text, say};
-use crate::diagnose::cause::{Assumption, Unknown};
+use crate::diagnose::cause::{Assumption, Below, Unknown};
 use crate::model::kmod::Install;
 use crate::model::prose::{count, list};
 use crate::system::kernel::exports::{Coverage, Shortfall};
@@ -29,20 +29,29 @@ pub fn unknown(cause: &Unknown, about: About<'_>) -> Text {
         Unknown::Keys(signer) => say("the kernel requires signed modules, and not all of its keys could be read")
             .detail(format!("It was signed by \"{signer}\"."))
             .advise("run modcheck as root, or give the trusted certificate with --cert FILE"),
+        Unknown::KeyOfChanged => {
+            say("it was changed after it was signed, and not all of the kernel's keys could be read")
+                .detail("A kernel that has the key refuses it, even if it requires no signature.")
+                .advise("sign it again, or run modcheck as root")
+        }
         Unknown::Algorithm(Some(algorithm)) => {
             unverified(format!("nothing shows whether it can verify a signature with {algorithm}"))
         }
         Unknown::Algorithm(None) => unverified("modcheck does not know this signature's algorithm".to_owned()),
         Unknown::KernelBtf => say("the kernel requires a module's BTF to fit its own, which could not be read")
             .advise("run modcheck as a user who can read the kernel's image, or under that kernel"),
-        Unknown::Headers { below, .. } => say(format!(
+        Unknown::Headers { below, lacks_kernel_headers } => say(format!(
             "nothing shows whether it was compiled with the headers of {}",
             mismatch::below(below)
         ))
         .detail("If it was built with only the Module.symvers, it will load and then corrupt memory.")
-        .instruct("install the kernel's headers to compare with, and check again")
+        .when(*lacks_kernel_headers, |text| {
+            text.instruct("install the kernel's headers to compare with, and check again")
+        })
         .advise("check the module in its build directory, before it is stripped and while its .cmd files are beside it")
-        .advise("rebuild it from source with `modcheck build`"),
+        .when(matches!(below, Below::Installed(_)), |text| {
+            text.advise("have its maker build it with `modcheck build` or `modcheck flags`, which leave proof in it")
+        }),
         Unknown::ModprobeConfig => say("not all of modprobe's configuration could be read"),
         Unknown::NoModversions => say("this kernel has no symbol versions (CONFIG_MODVERSIONS is off)").detail(
             "Each import exists, but neither the kernel nor modcheck can compare its type with the exporter's.",
@@ -71,14 +80,11 @@ pub fn assumption(cause: &Assumption) -> Text {
                 .instruct("remove the copy that is not wanted, and then run depmod")
         }
         Assumption::Shadowed(path) => say(format!("modprobe loads {path}, not this copy")),
-        Assumption::SkippedByDepmod(path) => {
-            say(format!("depmod skipped {path}, which is assumed to load all the same"))
-                .detail("Either its configuration has changed since, or it cannot read that compression.")
-                .instruct("run it again, and if this stays, install the file uncompressed")
-        }
         Assumption::DepmodRuns => {
             say("depmod has not been run since modules were last installed, and is assumed to run first")
         }
+        Assumption::IndexedCopy(paths) => say("depmod has not been run since modules were last installed")
+            .detail(format!("Until it is, modprobe loads {}, which will do too.", list(paths))),
         Assumption::InstallLoads(Install { file, command, .. }) => {
             say("modprobe runs a command for it, which is assumed to load it")
                 .detail(format!("{file} has it run `{command}`."))

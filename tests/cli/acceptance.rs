@@ -15,7 +15,7 @@ fn accept(machine: &Machine, module: &str, code: &str) {
 }
 
 #[test]
-fn an_accepted_warning_does_not_count_under_strict() {
+fn an_accepted_unknown_does_not_count_under_strict() {
     let kernel = Kernel::debian().shipping("drivers", Kernel::debian().module("acme_core").export("ib_use", KERNEL));
     let machine = Machine::with(&kernel);
     let core = kernel.module("acme_core").export("ib_use", OFED);
@@ -23,7 +23,7 @@ fn an_accepted_warning_does_not_count_under_strict() {
     machine.dkms_add("acme", "1.0", &["user"], "");
     machine.dkms_install(&kernel, "acme", "1.0", &[&kernel.module("user").uses(&core)]);
     machine.depmod(&kernel);
-    assert_eq!((statuses(&machine, &[]), statuses(&machine, &["--strict"])), ([0, 0], [1, 1]));
+    assert_eq!((statuses(&machine, &[]), statuses(&machine, &["--strict"])), ([3, 0], [1, 1]));
     accept(&machine, "user", "evidence-missing");
     assert_eq!(statuses(&machine, &["--strict"]), [0, 0]);
 }

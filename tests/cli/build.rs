@@ -35,7 +35,7 @@ fn leaving(machine: &Machine, modules: &[&Ko]) -> String {
 #[test]
 fn it_shows_and_runs_the_command_and_checks_what_comes_out() {
     let (machine, kernel) = with_source();
-    let script = leaving(&machine, &[&kernel.rdma_user("user", OFED), &kernel.module("helper")]);
+    let script = leaving(&machine, &[&kernel.rdma_user("user", OFED).tagged_with(OFED_TREE), &kernel.module("helper")]);
     let run = Run::of(&mut build(&machine, &script, &["source", "--", "V=1"]));
     assert_has(&run.exits(0).stdout, &["user will load", "helper will load"]);
     assert_has(&run.stderr, &["+ make -C", "compiling"]);
@@ -43,7 +43,9 @@ fn it_shows_and_runs_the_command_and_checks_what_comes_out() {
     // make runs on the host, and so is given the host's paths.
     let (headers, settings) = (machine.path(&kernel.headers()), kbuild_settings(&machine.path(OFED_TREE)));
     let expected = format!("-C {headers} M={} {settings} V=1 modules", machine.work("source"));
-    assert_eq!(machine.make_arguments().unwrap().join(" "), expected);
+    let mut arguments = machine.make_arguments().unwrap();
+    assert_has(&arguments.remove(3), &["NOSTDINC_FLAGS+=-I/", "/modcheck-headers"]);
+    assert_eq!(arguments.join(" "), expected);
     assert_eq!(fs::read_to_string(machine.work("source/user.c")).unwrap(), SOURCE);
     machine.run(&["user"]).cannot_run(&["no module user is installed"]);
 }
@@ -70,17 +72,15 @@ fn objects_of_an_earlier_build_are_compiled_again() {
 }
 
 #[test]
-fn a_makefile_that_switches_its_own_modules_on_is_run_and_its_own_settings_are_named() {
+fn a_makefile_that_switches_its_own_modules_on_is_run() {
     let (machine, _) = with_source();
-    machine.file("source/Kbuild", "obj-$(CONFIG_USER) += user.o\nNOSTDINC_FLAGS += -I$(src)/compat\n");
+    machine.file("source/Kbuild", "obj-$(CONFIG_USER) += user.o\n");
     machine.file("source/Makefile", "export CONFIG_USER = m\nall:\n\t$(MAKE) -C $(KSRC) M=$(CURDIR)\n");
     let run = Run::of(&mut build(&machine, "", &["--dry-run", "source"]));
     assert_has(
         &run.exits(0).stdout,
-        &[&format!("make KSRC=/lib/modules/{RELEASE}/build -B {}\n", kbuild_settings(OFED_TREE))],
+        &[&format!("make KSRC=/lib/modules/{RELEASE}/build -B "), &kbuild_settings(OFED_TREE)],
     );
-    assert_has(&run.stderr, &["override NOSTDINC_FLAGS +="]);
-    assert_lacks(&run.stderr, &["override KBUILD_EXTRA_SYMBOLS"]);
 }
 
 #[test]
@@ -98,7 +98,9 @@ fn a_dry_run_only_prints_lines_that_can_be_pasted() {
     assert!(machine.make_arguments().is_none() && fs::exists(record).unwrap());
     machine.shell(&run.exits(0).stdout);
     let (source, settings) = (machine.work("source"), kbuild_settings(OFED_TREE));
-    let expected = format!("-C /lib/modules/{RELEASE}/build M={source} -B {settings} modules");
+    let expected = format!(
+        "-C /lib/modules/{RELEASE}/build M={source} -B NOSTDINC_FLAGS+=-I{source}/modcheck-headers {settings} modules"
+    );
     assert_eq!(machine.make_arguments().unwrap().join(" "), expected);
 }
 

@@ -12,7 +12,7 @@ fn node(ofed: &'static str, origin: &str) -> Machine {
     let kernel = Kernel::debian();
     let machine = Machine::with(&kernel);
     machine.install_ofed(&kernel, &Ofed { version: Some(ofed), ..Ofed::default() });
-    let module = kernel.rdma_user("store", origin).warns_at("include/rdma/ib_verbs.h", &Ofed::WARNINGS);
+    let module = kernel.rdma_user("store", origin).tagged_with(OFED_TREE);
     machine.install_all(&kernel, &[&module]);
     machine.boot(&kernel, "");
     machine.write("/etc/modules-load.d/store.conf", "store\n");

@@ -71,7 +71,7 @@ fn ofed_in_weak_updates_loses_until_the_printed_override_is_there() {
         machine.check_built(&kernel.rdma_user("user", OFED)).refused_for("ofed-missing").fixes[0].commands.clone();
     machine.stand_in("depmod", "");
     machine.run_twice(&commands);
-    machine.check_built(&kernel.rdma_user("user", OFED)).loads();
+    machine.check_built(&kernel.rdma_user("user", OFED).tagged_with(OFED_TREE)).loads();
     // The tree of the kernel that it was built for serves this one too.
     let finding = machine.check_built(&kernel.rdma_user("user", KERNEL)).refused_for("ofed-mismatch");
     assert_has(&finding.make_line(), &[&kbuild_settings(&Ofed::default().tree_for(&built_for))]);
@@ -113,16 +113,22 @@ fn a_shadowed_file_is_checked_when_given_and_said_to_be_shadowed() {
 }
 
 #[test]
-fn a_file_that_a_later_depmod_left_out_is_a_warning() {
+fn a_file_that_depmod_cannot_read_does_not_win_and_does_not_load() {
     let kernel = Kernel::debian();
     let machine = Machine::with(&kernel);
-    let path = format!("{}/extra/acme.ko.gz", kernel.dir());
+    let (path, user) = (format!("{}/updates/acme.ko.gz", kernel.dir()), kernel.module("user").import("acme_open", OWN));
     machine.write(&path, acme(&kernel).bytes());
     std::fs::File::open(machine.path(&path)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
     machine.depmod(&kernel);
-    let finding = machine.check_built(&kernel.module("user").import("acme_open", OWN)).loads().finding("assumed");
-    assert_eq!(finding.severity, "warning");
-    assert_has(&finding.text(), &["depmod skipped", &path]);
+    let finding = machine.check_built(&user).refused_for("module-missing");
+    machine.stand_in("depmod", "");
+    machine.run_twice(&finding.fixes[0].commands);
+    machine.check_built(&user).loads();
+
+    machine.remove(path.trim_end_matches(".gz"));
+    machine.install(&kernel, "extra", &kernel.module("acme").export("acme_open", "older"));
+    machine.depmod(&kernel);
+    machine.json(&["check", &machine.built(&user)]).only().refused_for("provider-mismatch");
 }
 
 /// `check` lists only the directories that have changed since depmod ran, and `scan` lists them all.

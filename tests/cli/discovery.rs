@@ -84,7 +84,7 @@ fn default_is_not_trusted_when_it_is_another_kernels() {
     machine.link("/etc/alternatives/ofa_kernel_headers", OFED_TREE);
     machine.link("/usr/src/ofa_kernel/default", "/etc/alternatives/ofa_kernel_headers");
     let module = machine.built(&other.rdma_user("user", KERNEL));
-    assert_eq!(machine.flags(&["-k", OTHER, &module]), kbuild_settings(&its_ofed.tree_for(&other)));
+    assert_eq!(machine.flags(&["-k", OTHER, &module]), machine.tagging_flags(&its_ofed.tree_for(&other)));
 
     machine.remove(&its_ofed.tree_for(&other));
     let result = machine.check(&["-k", OTHER, &module]).only();

@@ -23,7 +23,7 @@ fn the_compilers_headers_are_put_back_where_kbuild_had_them() {
         let machine = Machine::with(&kernel);
         machine.install_ofed(&kernel, &Ofed::default());
         let flags = machine.flags(&[&machine.built(&kernel.rdma_user("user", KERNEL))]);
-        let words = flags.split(' ').filter_map(|word| word.strip_prefix("NOSTDINC_FLAGS+="));
+        let words = flags.split(' ').skip(1).filter_map(|word| word.strip_prefix("NOSTDINC_FLAGS+="));
         assert_eq!(
             words.take_while(|word| !word.starts_with("-I")).collect::<Vec<_>>().join(" "),
             expected,
@@ -63,7 +63,7 @@ fn an_override_line_matches_a_release_with_a_plus() {
     assert_has(&finding.commands(), &["override ib_core 6.12.48[+]deb13-amd64 extra"]);
     machine.stand_in("depmod", "");
     machine.run_twice(&finding.fixes[0].commands);
-    machine.check_built(&kernel.rdma_user("user", OFED)).loads();
+    machine.check_built(&kernel.rdma_user("user", OFED).tagged_with(OFED_TREE)).loads();
 }
 
 #[test]

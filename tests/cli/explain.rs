@@ -476,7 +476,7 @@ fn the_file_that_insmod_was_given_is_the_one_checked() {
 fn another_machines_log_is_not_answered_with_this_machines_fix() {
     let (machine, kernel) = Machine::with_ofed();
     machine.install(&kernel, "extra", &kernel.rdma_user("acme", KERNEL));
-    machine.install(&kernel, "extra", &kernel.rdma_user("mended", OFED));
+    machine.install(&kernel, "extra", &kernel.rdma_user("mended", OFED).tagged_with(OFED_TREE));
     machine.depmod(&kernel);
     let other_kernel = format!("Linux version 5.4.0-1-generic (b@h)\n{}", disagrees("acme", &["rdma_listen"]));
     for (log, note) in [

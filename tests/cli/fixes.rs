@@ -10,7 +10,8 @@ fn a_module_with_no_record_gets_the_kbuild_form_in_its_own_dir() {
     machine.file("Kbuild", "obj-m := user.o\n");
     let finding = machine.check_built(&kernel.rdma_user("user", KERNEL)).refused_for("ofed-mismatch");
     assert_eq!(finding.fixes[0].cwd, Some(machine.work("")));
-    let expected = format!("-C {BUILD} M={} -B {} modules", machine.work(""), kbuild_settings(OFED_TREE));
+    let (dir, settings) = (machine.work(""), kbuild_settings(OFED_TREE));
+    let expected = format!("-C {BUILD} M={dir} -B NOSTDINC_FLAGS+=-I{dir}/modcheck-headers {settings} modules");
     assert_eq!(machine.pasted(&finding.make_line()).join(" "), expected);
     assert_lacks(&finding.commands(), &["KCFLAGS", &machine.root()]);
 }
@@ -20,13 +21,13 @@ fn flags_survive_an_unquoted_substitution() {
     let (machine, kernel) = Machine::with_ofed();
     machine.built(&kernel.rdma_user("user", KERNEL));
     let line = format!("make $('{}' flags --root ../root user.ko)", modcheck().get_program().display());
-    assert_eq!(machine.pasted(&line), kbuild_settings(OFED_TREE).split(' ').collect::<Vec<_>>());
+    assert_eq!(machine.pasted(&line), machine.tagging_flags(OFED_TREE).split(' ').collect::<Vec<_>>());
 }
 
 #[test]
 fn flags_follow_what_a_module_uses_and_not_its_verdict() {
     let (machine, kernel) = Machine::with_ofed();
-    assert_eq!(machine.flags(&[&machine.built(&kernel.rdma_user("user", OFED))]), kbuild_settings(OFED_TREE));
+    assert_eq!(machine.flags(&[&machine.built(&kernel.rdma_user("user", OFED))]), machine.tagging_flags(OFED_TREE));
     let unrelated = machine.built(&kernel.successor("6.1.0-40-amd64").module("plain"));
     for form in ["make", "dkms", "rpmbuild", "configure"] {
         assert_eq!(machine.run(&["flags", "--for", form, &unrelated]).exits(0).stdout, "");
@@ -138,7 +139,7 @@ fn flags_take_a_source_dir_before_anything_is_built() {
     ] {
         machine.file("source/Kbuild", "obj-m := user.o\n");
         machine.file("source/deep/user.c", source);
-        let expected = if needs_ofed { kbuild_settings(OFED_TREE) } else { String::new() };
+        let expected = if needs_ofed { machine.tagging_flags(OFED_TREE) } else { String::new() };
         assert_eq!(machine.flags(&["source/"]), expected, "{source}");
     }
 }

@@ -113,8 +113,8 @@ fn a_mix_is_found_when_the_provider_is_among_the_inputs() {
         assert_has(&mix.message, &["the kernel's headers", "the ib_core that comes with it"]);
         assert_eq!(mix.commands().contains("NOSTDINC_FLAGS"), has_tree);
         let true_build = check(user.clone().warns_at(&format!("{OFED_TREE}/{VERBS}"), &Ofed::WARNINGS), &ofed);
-        assert_eq!(true_build.loads().codes("warning").contains(&"evidence-missing"), !has_tree);
-        check(user, &ofed).loads().finding("evidence-missing");
+        true_build.is(if has_tree { "loads" } else { "unknown" });
+        check(user, &ofed).is("unknown").finding("evidence-missing");
 
         let on_rebuilt_core = kernel.rdma_user("user", KERNEL).warns_at(VERBS, &Ofed::KERNEL_WARNINGS);
         assert_cleared(&check(on_rebuilt_core, &kernel.rdma_core(KERNEL)));
@@ -132,13 +132,13 @@ fn the_headers_of_another_ofed_release_are_a_mix() {
 }
 
 #[test]
-fn no_evidence_or_a_match_with_neither_side_only_warns() {
+fn no_evidence_or_a_match_with_neither_side_is_unknown() {
     let (machine, kernel) = Machine::with_ofed();
     let silent = kernel.rdma_user("user", OFED);
     for module in [silent.clone().warns_at(VERBS, &[3462]), silent] {
-        let finding = machine.check_built(&module).loads().finding("evidence-missing");
+        let finding = machine.check_built(&module).is("unknown").finding("evidence-missing");
         assert_eq!(finding.severity, "warning");
-        assert_has(&finding.text(), &["headers", ".cmd", "modcheck build"]);
+        assert_has(&finding.text(), &["headers", ".cmd", "modcheck build", &kbuild_settings(OFED_TREE)]);
         machine.check(&["--strict", "user.ko"]).exits(1);
     }
 }
@@ -228,7 +228,7 @@ fn a_module_that_gets_the_structures_through_another_needs_the_headers_too() {
     assert_cleared(&machine.check_built(&true_build(upper(OFED))));
     assert_cleared(&machine.check_built(&upper(OFED)));
     machine.file(".upper.o.cmd", format!("deps_upper.o := \\\n  {KERNEL_TREE}/{VERBS} \\\n\n"));
-    assert_has(&machine.check_built(&upper(OFED)).loads().finding("evidence-missing").text(), &[KERNEL_TREE]);
+    assert_has(&machine.check_built(&upper(OFED)).is("unknown").finding("evidence-missing").text(), &[KERNEL_TREE]);
 
     machine.install_all(&kernel, &[&library(OFED).warns_at(VERBS, &Ofed::KERNEL_WARNINGS)]);
     assert_has(&machine.check_built(&upper(OFED)).defective_for("header-mix").message, &["needs library"]);
@@ -266,7 +266,7 @@ fn a_core_that_no_record_recognizes_still_shows_a_mix() {
         };
         let user = kernel.module("user").uses(&core);
         machine.check_built(&user.clone().warns_at(VERBS, &Ofed::KERNEL_WARNINGS)).defective_for("header-mix");
-        assert_eq!(machine.check_built(&user).loads().codes("warning"), ["evidence-missing"]);
+        assert_eq!(machine.check_built(&user).is("unknown").codes("warning"), ["evidence-missing"]);
     }
 }
 
@@ -282,7 +282,7 @@ fn a_replaced_module_that_has_no_record_at_all_shows_a_mix_by_its_own_warnings()
     // The headers that it does not replace are rightly the kernel's.
     let user = user.warns_at(VERBS, &Ofed::KERNEL_WARNINGS);
     assert_cleared(&machine.check_built(&user.clone().warns_at(HEADER, &[90])));
-    assert_eq!(machine.check_built(&user).loads().codes("warning"), ["evidence-missing"]);
+    assert_eq!(machine.check_built(&user).is("unknown").codes("warning"), ["evidence-missing"]);
 }
 
 #[test]
@@ -305,8 +305,45 @@ fn without_any_headers_the_two_cores_own_warnings_decide() {
         };
         assert_has(&check(VERBS, &[3510, 3948]).defective_for("header-mix").text(), &["ib_verbs.h:3510"]);
         assert_cleared(&check(&format!("/srv/ci/{VERBS}"), &[3671, 4109]));
-        assert_has(&check(VERBS, &[3462]).loads().finding("evidence-missing").commands(), &["install linux-headers-"]);
+        assert_has(
+            &check(VERBS, &[3462]).is("unknown").finding("evidence-missing").commands(),
+            &["install linux-headers-"],
+        );
     }
     machine.built(&kernel.rdma_user("user", OFED).warns_at(VERBS, &[3510]));
     assert_has(&machine.run(&["-v", "user.ko"]).stdout, &["neither BTF nor debug information in ib_core"]);
+}
+
+#[test]
+fn no_evidence_is_asked_of_the_providers_own_build_or_where_the_crcs_are_the_kernels() {
+    let (machine, kernel) = Machine::with_ofed();
+    let own = kernel.rdma_user("unlisted", OFED).uses(&Ofed::default().compat(&kernel));
+    machine.check_built(&own).is("unknown");
+    machine.install(&kernel, "extra/mlnx-ofa_kernel-23.10", &own);
+    machine.check(&["unlisted"]).only().loads();
+
+    let machine = Machine::with(&kernel);
+    machine.install_ofed(&kernel, &Ofed { origin: KERNEL, ..Ofed::default() });
+    assert_cleared(&machine.check_built(&kernel.rdma_user("user", KERNEL)));
+}
+
+#[test]
+fn a_tree_that_is_stale_for_a_module_above_the_core_is_not_used() {
+    let (machine, kernel) = Machine::with_ofed();
+    let ofed = Ofed::default();
+    let rdma_cm = ofed.modules(&kernel)[1].clone().with(|module| module.exports[0].crc ^= 1);
+    machine.install(&kernel, ofed.dir, &rdma_cm);
+    let result = machine.check_built(&kernel.rdma_user("user", KERNEL));
+    assert_has(&result.finding("devel-missing").text(), &[OFED_TREE]);
+    assert_lacks(&result.refused_for("ofed-mismatch").commands(), &["KBUILD_EXTRA_SYMBOLS"]);
+}
+
+#[test]
+fn one_object_with_the_kernels_header_is_not_excused_by_another_with_ofeds() {
+    let (machine, kernel) = Machine::with_ofed();
+    let headers = format!("deps_user.o := \\\n  {OFED_TREE}/{VERBS} \\\n  {KERNEL_TREE}/{VERBS} \\\n\n");
+    machine.file(".user.o.cmd", headers);
+    machine.check_built(&kernel.rdma_user("user", OFED)).defective_for("header-mix");
+    machine.write(&format!("{OFED_TREE}/{VERBS}"), "#include_next <rdma/ib_verbs.h>\n");
+    assert_cleared(&machine.check_built(&kernel.rdma_user("user", OFED)));
 }

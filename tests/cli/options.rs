@@ -86,7 +86,7 @@ fn tables_alone_need_no_kernel() {
     check_built(kernel.module("user").import("nowhere", OWN), &[]).refused_for("missing-symbol");
 
     let with_ofed = ["--extra-symvers", "ofed.symvers"];
-    check_built(kernel.rdma_user("user", OFED), &with_ofed).loads();
+    check_built(kernel.rdma_user("user", OFED).tagged_with(OFED_TREE), &with_ofed).loads();
     let finding = check_built(kernel.rdma_user("user", KERNEL), &with_ofed).refused_for("ofed-mismatch");
     assert_eq!(finding.symbol_names(), changed_rdma_symbols());
     assert_lacks(&finding.commands(), &["KBUILD_EXTRA_SYMBOLS"]);
@@ -117,7 +117,7 @@ fn a_named_ofed_tree_is_used_only_if_it_matches_what_will_load() {
     for (origin, tree) in [(OFED, "/opt/right"), ("older", "/opt/wrong")] {
         machine.install_ofed_tree(&kernel, &Ofed { origin, tree: Some(tree), ..Ofed::default() });
     }
-    assert_eq!(machine.flags(&["--ofed", &machine.path("/opt/right"), &module]), kbuild_settings("/opt/right"));
+    assert_eq!(machine.flags(&["--ofed", &machine.path("/opt/right"), &module]), machine.tagging_flags("/opt/right"));
     let result = machine.check(&["--ofed", &machine.path("/opt/wrong"), &module]).only();
     assert_has(&result.finding("devel-missing").text(), &["/opt/wrong"]);
 }

@@ -58,7 +58,7 @@ fn a_rebuild_deletes_nothing_and_replaces_the_installed_copy_with_a_backup() {
         let old = fs::read(machine.install_as(&kernel, installed, &kernel.rdma_user("user", KERNEL))).unwrap();
         let commands = machine.check(&["user"]).only().refused_for("ofed-mismatch").fixes[0].commands.clone();
         assert_lacks(&commands.concat(), &["clean", "rm "]);
-        machine.file("new", kernel.rdma_user("user", OFED).bytes());
+        machine.file("new", kernel.rdma_user("user", OFED).tagged_with(OFED_TREE).bytes());
         for dir in ["a", "old", "pkg", "z"] {
             machine.file(&format!("{dir}/user.ko"), "the user's own, from an earlier build");
         }

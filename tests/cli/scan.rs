@@ -71,13 +71,21 @@ fn both_scans_refuse_exactly_what_stands_on_a_changed_export_in_random_trees() {
 }
 
 #[test]
-fn a_build_that_overwrote_one_of_the_kernels_own_files_is_found() {
-    let kernel = Kernel::debian();
-    let machine = Machine::with(&kernel);
-    let path = machine.install(&kernel, "kernel/drivers/block", &kernel.module("loop").import("nowhere", OWN));
-    let later = std::time::SystemTime::now() + std::time::Duration::from_secs(3600);
-    std::fs::File::open(path).and_then(|file| file.set_modified(later)).unwrap();
-    machine.scan(&[]).exits(1).only().refused_for("missing-symbol");
+fn a_build_that_overwrote_one_of_the_kernels_own_files_is_found_whatever_its_time() {
+    let plain = Kernel::debian();
+    let kernel =
+        (0..40).fold(plain.clone(), |kernel, number| kernel.shipping("misc", plain.module(&format!("m{number}"))));
+    let bad = kernel.module("loop").import("nowhere", OWN);
+    for (module, date) in [(&bad, "2001"), (&bad, "2002"), (&bad, "2003"), (&bad.clone().tag("intree", "Y"), "2001")] {
+        let machine = Machine::with(&kernel);
+        let touch = |path: &str, year: &str| machine.shell(&format!("find {path} -exec touch -d {year}-01-01 {{}} +"));
+        touch(&machine.path(&format!("{}/kernel", kernel.dir())), "2002");
+        // The clock that stamps files may not have moved yet.
+        machine.shell("touch a b; until [ b -nt a ]; do touch b; done");
+        touch(&machine.install(&kernel, "kernel/drivers/block", module), date);
+        machine.depmod(&kernel);
+        machine.json(&["scan"]).exits(1).only().refused_for("missing-symbol");
+    }
 }
 
 #[test]

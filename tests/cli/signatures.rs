@@ -131,15 +131,30 @@ fn keys_that_cannot_be_read_give_unknown() {
 }
 
 #[test]
-fn a_change_after_signing_is_found_under_enforcement_or_on_request() {
+fn a_change_after_signing_is_refused_by_a_kernel_that_has_the_key() {
     let kernel = signing(Kernel::debian());
     let machine = booted(&kernel, "");
     machine.file("changed.ko", bytes::replaced(&fixture("signed/built-in.ko"), "retpoline=Y", "retpoline=N"));
-    assert_eq!(machine.check(&["changed.ko"]).only().loads().unchecked, ["signature"]);
+    machine.check(&["changed.ko"]).only().refused_for("signature");
+    machine.file("other.ko", bytes::replaced(&fixture("signed/rsa.ko"), "retpoline=Y", "retpoline=N"));
+    assert_eq!(machine.check(&["other.ko"]).only().loads().unchecked, [""; 0]);
+    machine.check(&["--cert", "rsa.der", "other.ko"]).only().refused_for("signature");
     machine.check(&["--verify-signatures", "changed.ko"]).only().refused_for("signature");
     machine.check(&["--verify-signatures", "rsa.ko"]).only().loads();
     machine.boot(&kernel, "module.sig_enforce");
     machine.check(&["changed.ko"]).only().logs(&[]).refused_for("signature");
+}
+
+#[test]
+fn without_the_kernels_keys_the_machines_own_certificate_shows_a_change() {
+    let machine = booted(&signing(Kernel::debian()), "");
+    machine.file("changed.ko", bytes::replaced(&fixture("signed/rsa.ko"), "retpoline=Y", "retpoline=N"));
+    make_unreadable(&machine.path(&format!("/boot/vmlinuz-{RELEASE}")));
+    assert_eq!(machine.check(&["changed.ko"]).only().loads().unchecked, ["signature"]);
+    machine.write("/var/lib/dkms/mok.key", "a stand-in");
+    machine.write("/var/lib/dkms/mok.pub", fixture("signed/rsa.der"));
+    assert_eq!(machine.check(&["rsa.ko"]).only().loads().unchecked, [""; 0]);
+    assert_has(&machine.check(&["changed.ko"]).exits(3).only().finding("evidence-missing").message, &["changed after"]);
 }
 
 #[test]

@@ -33,7 +33,8 @@ fn it_gives_the_machines_verdicts_and_fixes() {
     let check_built = |module: Ko| assert_stands_for(&machine, &machine.built(&module));
     check_built(kernel.rdma_user("plain", KERNEL)).refused_for("ofed-mismatch");
     check_built(kernel.rdma_user("half", OFED).warns_at(verbs, &Ofed::KERNEL_WARNINGS)).defective_for("header-mix");
-    check_built(kernel.rdma_user("true", OFED).warns_at(verbs, &Ofed::WARNINGS)).loads();
+    check_built(kernel.rdma_user("true", OFED).warns_at(&format!("{OFED_TREE}/{verbs}"), &Ofed::WARNINGS)).loads();
+    check_built(kernel.rdma_user("tagged", OFED).tagged_with(OFED_TREE)).loads();
     check_built(kernel.successor("6.1.0-48-amd64").module("later")).refused_for("wrong-kernel");
     assert_stands_for(&machine, "rpcrdma").refused_for("ofed-addon-missing");
 }

@@ -13,7 +13,7 @@ fn booted() -> (Machine, Kernel) {
 
 /// A module that reaches `ib_core` only through `rdma_cm`.
 fn indirect_user(kernel: &Kernel) -> Ko {
-    kernel.module("user").uses(&kernel.rdma_core(OFED)[1])
+    kernel.module("user").uses(&kernel.rdma_core(OFED)[1]).tagged_with(OFED_TREE)
 }
 
 #[test]
@@ -21,7 +21,7 @@ fn the_same_copy_loaded_is_no_finding() {
     let (machine, kernel) = booted();
     Ofed::default().modules(&kernel).iter().for_each(|module| machine.load(module, &[]));
     assert_lacks(
-        &machine.check_built(&kernel.rdma_user("user", OFED)).loads().codes("warning").concat(),
+        &machine.check_built(&kernel.rdma_user("user", OFED).tagged_with(OFED_TREE)).loads().codes("warning").concat(),
         &["stale-copy"],
     );
 }
@@ -32,7 +32,7 @@ fn a_module_that_will_load_only_after_a_reboot_says_so_and_what_to_unload() {
     machine.load(&kernel.own_module("ib_core"), &["rdma_cm", "rpcrdma"]);
     machine.load(&kernel.own_module("rdma_cm"), &["rpcrdma"]);
     machine.load(&kernel.own_module("rpcrdma"), &[]);
-    let module = kernel.rdma_user("user", OFED);
+    let module = kernel.rdma_user("user", OFED).tagged_with(OFED_TREE);
     let result = machine.check_built(&module);
     let finding = result.refused_for("stale-copy");
     assert_has(&finding.text(), &["after a reboot", "kernel/drivers/infiniband/core/ib_core.ko"]);
@@ -54,7 +54,7 @@ fn a_stale_core_stops_a_module_that_reaches_it_through_another() {
 fn a_loaded_build_that_is_no_longer_on_disk_gives_unknown() {
     let (machine, kernel) = booted();
     machine.load(&kernel.rdma_core("older")[0], &[]);
-    for module in [kernel.rdma_user("user", OFED), indirect_user(&kernel)] {
+    for module in [kernel.rdma_user("user", OFED).tagged_with(OFED_TREE), indirect_user(&kernel)] {
         assert_has(&machine.check_built(&module).is("unknown").finding("stale-copy").message, &["after a reboot"]);
     }
     // What is loaded already has got past it.
@@ -85,7 +85,7 @@ fn the_initramfs_is_read_in_each_form_and_its_other_copy_fails_the_next_boot() {
     ] {
         let machine = Machine::with(&kernel);
         machine.install_ofed(&kernel, &Ofed::default());
-        machine.install_all(&kernel, &[&kernel.rdma_user("user", OFED)]);
+        machine.install_all(&kernel, &[&kernel.rdma_user("user", OFED).tagged_with(OFED_TREE)]);
         machine.write("/etc/modules-load.d/user.conf", "user\n");
         let pack = |core: &Ko| {
             let member = STOCK_CORE.replace(RELEASE, &kernel.release) + ".xz";

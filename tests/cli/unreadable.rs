@@ -103,7 +103,7 @@ fn a_module_that_modprobe_will_not_find_fails_the_next_boot() {
     {
         assert_eq!(scan(module, index).refused_for("module-missing").commands(), format!("depmod -a {RELEASE}\n"));
     }
-    assert_eq!(machine.check(&["loop"]).only().loads().codes("warning"), ["module-missing"]);
+    machine.check(&["loop"]).only().refused_for("module-missing");
 
     // A tree whose packages are only unpacked has no index either, but then it has no image to boot.
     ["modules.dep.bin", "modules.dep"].iter().for_each(|file| machine.remove(&format!("{}/{file}", kernel.dir())));

@@ -1,25 +1,42 @@
 //! The in-tree modules that an out-of-tree one can affect, found without reading the other four thousand.
 
+use std::sync::Arc;
+
 use super::{Progress, read_all};
+use crate::diagnose::load::analyzer::Analyzer;
+use crate::diagnose::load::context::Options;
 use crate::formats::kmod;
-use crate::model::export::VMLINUX;
+use crate::model::export::{Export, VMLINUX};
+use crate::model::report::Verdict;
 use crate::model::{Name, Set, module_name};
 use crate::system::kernel::exports::Coverage;
 use crate::system::kernel::inventory::Installed;
+use crate::system::kernel::module_file::ModuleFile;
 use crate::system::kernel::target::Target;
 
 /// The out-of-tree selected copies and the in-tree modules above them, by name.
 pub fn modules<'t>(target: &'t Target, progress: &dyn Progress) -> Vec<&'t Installed> {
     let inventory = &target.inventory;
-    let overwritten: Set<&Name> = inventory.overwritten().into_iter().map(|copy| &copy.name).collect();
+    let suspects = inventory.perhaps_overwritten();
+    let overwritten: Set<&Name> = suspects.iter().map(|(copy, _)| &copy.name).collect();
     let may_be_added = |copy: &&Installed| {
         !copy.is_in_tree_path
             || overwritten.contains(&copy.name)
             || target.stacks().iter().any(|stack| stack.record.modules.matches(&copy.name))
     };
     let mut added: Vec<&Installed> = inventory.all_selected().filter(may_be_added).collect();
-    inventory.read_ahead(added.iter().copied());
-    added.retain(|copy| !copy.is_in_tree_path || target.inventory.open(copy).is_ok_and(|file| !file.is_in_tree()));
+    inventory.open_all(added.iter().copied());
+    // A file that was changed, or a build from the kernel's own source, still has the tag of an in-tree module.
+    let analyzer = Analyzer::new(target, Options::default(), Vec::new());
+    let changed: Set<&Name> =
+        suspects.iter().filter(|(_, stands_out)| *stands_out).map(|(copy, _)| &copy.name).collect();
+    let is_other = |file: Arc<ModuleFile>| {
+        let has_other_crc = |export: &Export| target.exports.get(&export.name).is_some_and(|row| row.crc != export.crc);
+        let is_bad =
+            || file.module.exports.iter().any(has_other_crc) || analyzer.analyze(&file).verdict <= Verdict::Defective;
+        !file.is_in_tree() || !file.module.faults.is_empty() || (changed.contains(&file.name) && is_bad())
+    };
+    added.retain(|copy| !copy.is_in_tree_path || inventory.open(copy).is_ok_and(is_other));
     let mut names: Set<Name> = added.iter().map(|copy| copy.name.clone()).collect();
     let files = inventory.open_all(added.iter().copied());
 
@@ -28,6 +45,7 @@ pub fn modules<'t>(target: &'t Target, progress: &dyn Progress) -> Vec<&'t Insta
     let in_tree_owner =
         |symbol: &&str| target.exports.get(symbol).filter(|row| row.owner != VMLINUX).map(|row| row.module());
     let mut providers: Set<Name> = exported.iter().filter_map(in_tree_owner).collect();
+    names.extend(target.index.moved());
     providers.extend(names.iter().cloned());
 
     if names.is_empty() {

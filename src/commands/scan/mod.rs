@@ -65,7 +65,7 @@ pub fn scan(
         ));
     }
     let options =
-        Options { time: if scope == Scope::InUse { LoadTime::NextBoot } else { LoadTime::OnDisk }, ..options };
+        Options { time: if scope == Scope::InUse { LoadTime::NextBoot } else { LoadTime::AsInstalled }, ..options };
     let (accepted, mut used) = (settings::config(root)?.accepted, Set::default());
     let mut report = Report::of_targets(
         targets.iter().map(|target| scan_one(target, scope, options, &accepted, &mut used, progress)).collect(),

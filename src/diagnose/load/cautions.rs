@@ -19,7 +19,7 @@ pub fn problems(context: &Context<'_>, analysis: &Analysis) -> Vec<Problem> {
         problems.extend(tolerated(context.target, analysis));
     }
     if !analysis.file.is_in_tree() {
-        let checks = [unversioned_kernel, beside, tie, shadowed, stale_index, other_exporter];
+        let checks = [unversioned_kernel, beside, tie, shadowed, other_exporter];
         problems.extend(checks.iter().filter_map(|check| check(context, analysis)));
     }
     let xz_check = file::xz_check(context.target, &analysis.file).filter(|effect| *effect == Effect::Warns);
@@ -83,17 +83,6 @@ fn shadowed(context: &Context<'_>, Analysis { file, .. }: &Analysis) -> Option<P
     let inventory = &context.target.inventory;
     let path = inventory.path_of(&inventory.selected(&file.name).filter(|_| file.is_installed())?.relative);
     (path != file.display).then(|| Problem::new(Effect::Notes, Assumption::Shadowed(path)))
-}
-
-fn stale_index(context: &Context<'_>, analysis: &Analysis) -> Option<Problem> {
-    let index = &context.target.index;
-    let added = with_direct_dependencies(analysis).filter(|file| file.is_installed() && !file.is_in_tree());
-    let unlisted: Vec<_> = added.filter(|file| index.lacks(&file.name)).collect();
-    match unlisted.iter().find(|file| index.is_older(&file.display, "modules.dep")) {
-        _ if unlisted.is_empty() || modprobe::not_indexed(context, analysis).is_some() => None,
-        Some(file) => Some(Problem::new(Effect::Warns, Assumption::SkippedByDepmod(file.display.clone()))),
-        None => Some(Problem::new(Effect::Notes, Assumption::DepmodRuns)),
-    }
 }
 
 fn other_exporter(context: &Context<'_>, Analysis { file, duplicates, .. }: &Analysis) -> Option<Problem> {

@@ -11,7 +11,7 @@ use crate::system::kernel::target::Target;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
     pub time: LoadTime,
-    /// Verify signatures even where the kernel does not require them.
+    /// Verify the signatures of the kernel's own untouched modules too, where it does not require them.
     pub verify_signatures: bool,
     /// Explain a CRC mismatch by the structures that differ.
     pub explain_types: bool,
@@ -22,7 +22,9 @@ pub struct Options {
 pub enum LoadTime {
     #[default]
     Now,
-    /// Whenever all that is under it comes from the disk.
+    /// Whenever modprobe takes all that is under it from the disk, by depmod's index as it is.
+    AsInstalled,
+    /// The same once depmod has run, as it does after an install.
     OnDisk,
     NextBoot,
 }

@@ -19,7 +19,7 @@ pub fn taken(
     let comes_first = |name: &Name| match time {
         LoadTime::Now => target.is_running() && target.machine.live.loaded.contains_key(name),
         LoadTime::NextBoot => order.get(name).zip(order.get(&file.name)).is_some_and(|(its, own)| its < own),
-        LoadTime::OnDisk => false,
+        LoadTime::AsInstalled | LoadTime::OnDisk => false,
     };
     let has_others = !order.is_empty() || (time == LoadTime::Now && target.is_running());
     // The kernel's build has ruled out duplicates among its own modules.

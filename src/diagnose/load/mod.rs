@@ -11,6 +11,7 @@ mod failure;
 mod file;
 mod headers;
 mod imports;
+mod index;
 mod kernel;
 mod modprobe;
 pub mod provenance;
@@ -49,7 +50,7 @@ pub fn of_file<'t>(analyzer: &Analyzer<'t>, file: &Arc<ModuleFile>) -> Diagnosis
     diagnosis.problems.extend(cautions::problems(context, &analysis));
     stale::add_problems(analyzer, &analysis, &mut diagnosis);
     diagnosis.problems.extend(modprobe::refusal_now(context, file));
-    diagnosis.problems.extend(modprobe::not_indexed(context, &analysis));
+    diagnosis.problems.extend(index::problem(context, &analysis));
     if diagnosis.verdict() > Verdict::Defective {
         diagnosis.problems.extend(modprobe::unread_configuration(context.target, file));
     }

@@ -1,10 +1,8 @@
 //! What modprobe's configuration, and the running machine's, do to a load.
 
-use super::analysis::Analysis;
 use super::context::{Context, LoadTime};
-use crate::diagnose::cause::{Assumption, Blocked, Effect, Installation, Problem, Unknown};
+use crate::diagnose::cause::{Assumption, Blocked, Effect, Problem, Unknown};
 use crate::diagnose::evidence::Evidence;
-use crate::system::kernel::depmod_index::IndexFault;
 use crate::system::kernel::module_file::ModuleFile;
 use crate::system::kernel::target::Target;
 
@@ -24,17 +22,6 @@ fn unsupported(target: &Target, file: &ModuleFile) -> Option<Blocked> {
 pub fn unread_configuration(target: &Target, file: &ModuleFile) -> Option<Problem> {
     let unread = file.is_installed().then(|| &target.machine.modprobe().unread).filter(|unread| !unread.is_empty())?;
     Some(Problem::new(Effect::Undecided, Unknown::ModprobeConfig).with(unread.iter().cloned().map(Evidence::NotRead)))
-}
-
-/// modprobe goes by depmod's index, and nothing runs depmod at boot.
-pub fn not_indexed(context: &Context<'_>, analysis: &Analysis) -> Option<Problem> {
-    let at_boot = context.options.time == LoadTime::NextBoot;
-    let below = if at_boot { analysis.files_below() } else { Vec::new() };
-    let mut files = [analysis.file.is_installed().then_some(&analysis.file)?].into_iter().chain(below);
-    let (name, fault) = files.find_map(|file| Some((file.name.clone(), context.target.index.fault(&file.name)?)))?;
-    let effect =
-        if at_boot { Effect::Refuses } else { matches!(fault, IndexFault::Damaged(_)).then_some(Effect::Warns)? };
-    Some(Problem::new(effect, Installation::NotIndexed(Some((name, fault)))))
 }
 
 /// What stops a load that is asked for now, and neither a dependency nor the next boot.

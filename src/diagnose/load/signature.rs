@@ -10,7 +10,8 @@ use crate::system::kernel::module_file::ModuleFile;
 use crate::system::kernel::target::Target;
 use crate::system::machine::keyring::{KeyFault, Keyring};
 
-/// The kernel's image is unpacked for its keys only where they can change the verdict, or on request.
+/// The kernel's image is unpacked for its keys only where they can change the verdict, or on request. A kernel that
+/// requires no signature still refuses one that does not fit, if it has the key and the algorithms.
 pub fn status(context: &Context<'_>, file: &ModuleFile) -> (SignatureStatus, Keys) {
     let keys = &context.target.keys;
     let with_enrolled = || file.try_keys(&keys.enrolled().certificates);
@@ -20,9 +21,18 @@ pub fn status(context: &Context<'_>, file: &ModuleFile) -> (SignatureStatus, Key
             if every_key { Keys::All } else { Keys::Some },
         );
     }
-    let is_wanted = context.target.kernel.enforcement.is_some() || context.options.verify_signatures;
+    let target = context.target;
+    let is_enforced = target.kernel.enforcement.is_some();
+    let is_wanted =
+        is_enforced || (can_verify(target, file) && (context.options.verify_signatures || !target.is_untouched(file)));
     match is_wanted.then(with_enrolled).flatten() {
         None => (file.signature.clone(), Keys::NotTried),
+        // An intact signature does no harm, whether or not the kernel has its key.
+        Some(status @ SignatureStatus::UnknownKey { .. })
+            if !is_enforced && !target.kernel.may_enforce && file.is_signed_by(keys.local()) =>
+        {
+            (status, Keys::All)
+        }
         Some(status @ SignatureStatus::UnknownKey { .. }) => {
             let is_whole = keys.enrolled().unread.is_empty() && keys.built_in().unread.is_empty();
             let tried = if is_whole || key_fault(keys.enrolled(), file).is_some() { Keys::All } else { Keys::Some };
@@ -30,6 +40,22 @@ pub fn status(context: &Context<'_>, file: &ModuleFile) -> (SignatureStatus, Key
         }
         Some(status) => (status, Keys::Some),
     }
+}
+
+fn can_verify(Target { kernel, .. }: &Target, file: &ModuleFile) -> bool {
+    file.module.is_signed
+        && kernel.options.signatures != Some(false)
+        && kernel.first_algorithm_with(Some(false), &file.signature_algorithms).is_none()
+}
+
+/// A certificate on this machine shows that it was changed, and the kernel's keys that could not be read may hold it.
+pub fn changed(target: &Target, analysis: &Analysis) -> Option<Problem> {
+    let (keys, file) = (&target.keys, &analysis.file);
+    let is_open =
+        analysis.outcome.unchecked.contains(&"signature") && can_verify(target, file) && !target.is_untouched(file);
+    let is_changed = is_open && matches!(file.try_keys(keys.local())?, SignatureStatus::BadDigest { .. });
+    let unread = || keys.enrolled().unread.iter().chain(&keys.built_in().unread).cloned().map(Evidence::NotRead);
+    is_changed.then(|| Problem::new(Effect::Undecided, Unknown::KeyOfChanged).with(unread()))
 }
 
 /// Why the key that signed it does not count, though the machine has it.

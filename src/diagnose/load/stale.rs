@@ -48,7 +48,7 @@ fn loaded(context: &Context<'_>, analysis: &Analysis, diagnosis: &mut Diagnosis<
     // A new build of a set replaces the loaded one as a whole, so only installed providers stand in its way.
     let is_loaded = |file: &ModuleFile| machine.live.loaded.contains_key(&file.name);
     let may_block =
-        context.options.time == LoadTime::Now && diagnosis.verdict() == Verdict::Loads && !is_loaded(&analysis.file);
+        context.options.time == LoadTime::Now && diagnosis.verdict() > Verdict::Defective && !is_loaded(&analysis.file);
     let mut effect = Effect::Warns;
     if may_block && stale.iter().any(|(file, _)| file.is_installed()) {
         // What is loaded already has got past the stale copy.
@@ -100,7 +100,7 @@ fn at_boot(
         return;
     }
     let (image, modules) = (initramfs.path.clone(), stale.iter().map(|copy| copy.name.clone()).collect());
-    let refusal = (diagnosis.verdict() == Verdict::Loads).then(|| against(context, &all, stale)).flatten();
+    let refusal = (diagnosis.verdict() > Verdict::Defective).then(|| against(context, &all, stale)).flatten();
     let mut problem = Problem::new(
         Effect::Warns,
         Installation::OtherCopyInInitramfs { image, modules, conflicts: refusal.is_some() },

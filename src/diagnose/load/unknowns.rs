@@ -31,5 +31,6 @@ pub fn problems(target: &Target, analysis: &Analysis) -> Vec<Problem> {
         problems
             .insert(0, unknown(Unknown::Exports(target.exports.shortfall(&target.inventory), number)).symbols(imports));
     }
+    problems.extend(signature::changed(target, analysis));
     problems
 }

@@ -1,6 +1,7 @@
 //! A rebuild under DKMS: a lasting setting in `/etc/dkms`, then build, check and install.
 
-use super::{Rebuild, Settings};
+use super::own_settings::{INCLUDES, TABLES};
+use super::{Rebuild, Settings, TAG_DIR};
 use crate::formats::shell::{Assignment, Script};
 use crate::model::command::{CURRENT_DIR, Command};
 use crate::model::distinct;
@@ -33,6 +34,7 @@ impl Rebuild<'_> {
             .run_all(self.table_commands(settings, SETTINGS_DIR))
             .run_all(settings.relinks.clone())
             .run_all(lines.flat_map(|(parts, file)| add_line(root, &parts, &file)))
+            .run_all(settings.wrapper_commands(&wrapper_dir()))
             .run(install::dkms_rebuild(target, package, Some(check)))
     }
 
@@ -41,11 +43,39 @@ impl Rebuild<'_> {
         let target = self.target;
         let providers = self.stacks().filter_map(|stack| target.dkms_package(stack));
         let providers = providers.filter(|package| package.is_autoinstalled());
-        let mut parts: Vec<String> = providers.flat_map(install_first).chain(self.change_to_make(settings)).collect();
+        let change = self.change_to_make(&settings.with_wrappers_in(&wrapper_dir()));
+        let mut parts: Vec<String> = providers.flat_map(install_first).chain(change).collect();
         if let Some(last) = parts.last_mut() {
             last.pop();
         }
         parts
+    }
+
+    /// The same line for someone who runs no other command, so that it writes the headers that it names.
+    pub fn lone_dkms_setting(&self, settings: &Settings) -> String {
+        let (line, dir) = (self.dkms_setting(settings).join(" "), wrapper_dir());
+        let write = settings.wrapper_commands(&dir).into_iter().reduce(|line, next| line.join("&&", next));
+        let may_write = Command::is_absent(&dir).syntax("&& [ -w").arg(SETTINGS_DIR).syntax("]");
+        write.map_or(line.clone(), |write| format!("{line}; {}", write.only_if(may_write)))
+    }
+
+    /// The first word for a variable replaces what an earlier fix gave it, but adds to what the package's `MAKE` does.
+    fn after_own_make(&self, words: &mut [String]) {
+        let files = self.from.dkms.map(Package::script_files).unwrap_or_default();
+        let conf: Vec<String> = files.iter().filter_map(|file| self.target.root().text(file)).collect();
+        let conf = conf.join("\n").replace("\\\n", " ");
+        let is_providers =
+            |text: &str| self.stacks().any(|stack| text.split('/').any(|part| stack.record.names_dir(part)));
+        for variable in [TABLES, INCLUDES] {
+            let mut own = conf
+                .lines()
+                .filter(|line| !line.contains(DEFAULT_MAKE))
+                .filter_map(|line| Some(line.split('#').next()?.split_once(variable)?.1));
+            let operator = if own.any(|rest| !is_providers(rest)) { "+=" } else { "=" };
+            if let Some(word) = words.iter_mut().find(|word| word.starts_with(variable)) {
+                *word = format!("{variable}{operator}{}", word.split_once('=').unwrap_or_default().1);
+            }
+        }
     }
 
     fn change_to_make(&self, settings: &Settings) -> Vec<String> {
@@ -57,11 +87,14 @@ impl Rebuild<'_> {
         let paths = settings.tables.iter().chain(settings.trees.iter().filter(has_no_table));
         let paths = distinct(paths.map(|path| self.for_any_kernel(path)));
         let follows_kernel = |table: &String| self.for_any_kernel(table).contains("$kernelver");
-        let is_for_one_kernel = settings.tables.is_empty() || !settings.tables.iter().all(follows_kernel);
+        let mut words: Vec<String> = settings.make.iter().map(|word| self.for_any_kernel(word)).collect();
+        self.after_own_make(&mut words);
+        let is_for_one_kernel = settings.tables.is_empty()
+            || !settings.tables.iter().all(follows_kernel)
+            || words.iter().any(|word| word.contains(&self.target.name));
         let this_kernel =
             is_for_one_kernel.then(|| format!("[ \"$kernelver\" = {} ]", Command::new([&self.target.name])));
         let tests = this_kernel.into_iter().chain(paths.iter().map(|path| format!("[ -e {path} ]")));
-        let words: Vec<String> = settings.make.iter().map(|word| self.for_any_kernel(word)).collect();
         let (tests, words) = (tests.collect::<Vec<_>>().join(" &&\n"), words.join("\n"));
         let change = match self.from.dkms.is_none_or(has_simple_make) {
             true => format!("MAKE[0]=\"${{MAKE[0]:-{DEFAULT_MAKE}}}\n{words}\""),
@@ -80,6 +113,9 @@ impl Rebuild<'_> {
     fn for_any_kernel(&self, word: &str) -> String {
         let (kernel, dkms) = (&self.target.name, self.target.machine.dkms());
         let mut word = format!("{word}/").replace(CURRENT_DIR, SETTINGS_DIR);
+        if let Some(own) = self.from.dkms {
+            word = word.replace(&format!("{}/build/", own.dir), "$dkms_tree/$module/$module_version/build/");
+        }
         for package in &dkms.packages {
             let Some(build) = package.build_for(kernel).filter(|build| build.is_installed) else { continue };
             let active = format!("{}/{}/kernel-$kernelver-$arch/", dkms.tree, package.name);
@@ -89,6 +125,10 @@ impl Rebuild<'_> {
         word.pop();
         word
     }
+}
+
+fn wrapper_dir() -> String {
+    format!("{SETTINGS_DIR}/{TAG_DIR}")
 }
 
 /// Has a provider installed for a new kernel before the package is built for it.

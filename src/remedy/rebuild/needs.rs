@@ -57,8 +57,17 @@ impl<'t> Rebuild<'t> {
         // What will be built counts, which may be newer than what was.
         let to_build = from.dkms.map(|package| package.version.clone()).or_else(|| from.source.as_ref()?.version());
         let (version, needs) = (to_build.or(built_version.map(str::to_owned)), Vec::new());
-        let mut rebuild =
-            Rebuild { target, from, version, is_proprietary: false, is_in_tree: false, installed: None, needs };
+        let mut rebuild = Rebuild {
+            target,
+            from,
+            version,
+            is_proprietary: false,
+            is_in_tree: false,
+            installed: None,
+            needs,
+            knows_imports: false,
+            warnings: None,
+        };
         stacks.into_iter().for_each(|stack| rebuild.add(Need::Stack(stack)));
         rebuild
     }
@@ -86,6 +95,9 @@ impl<'t> Rebuild<'t> {
         rebuild.is_in_tree = file.is_in_tree() && (!file.module.has_intree_tag() || analysis.is_in_tree());
         rebuild.installed =
             target.inventory.copy_of(file).filter(|_| file.is_installed()).map(|copy| copy.relative.clone());
+        let has_unknown_siblings =
+            rebuild.from.project.is_none() && rebuild.from.dkms.is_some_and(|package| package.modules().len() > 1);
+        rebuild.warnings = (!has_unknown_siblings).then(Vec::new);
         rebuild.add_needs_of(analysis);
         rebuild
     }
@@ -94,6 +106,8 @@ impl<'t> Rebuild<'t> {
     pub fn add_needs_of(&mut self, analysis: &Analysis) {
         let (target, file) = (self.target, &analysis.file);
         self.is_proprietary |= file.module.is_proprietary();
+        self.knows_imports = true;
+        self.warnings.iter_mut().for_each(|warnings| warnings.push(file.warn_sites()));
         for binding in analysis.bindings() {
             let owner = binding.owner().cloned().or_else(|| Some(target.exports.get(&binding.import.name)?.module()));
             let provides = |stack: &&Stack| match &owner {

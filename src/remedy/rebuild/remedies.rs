@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::needs::Need;
-use super::{Blocker, Rebuild, Settings};
+use super::{Blocker, Rebuild, Settings, TAG_DIR};
 use crate::formats::makefile;
 use crate::knowledge::template::Template;
 use crate::model::command::{CURRENT_DIR, Command, is_plain};
@@ -64,6 +64,7 @@ impl<'t> Rebuild<'t> {
                 actions.into_iter().flatten().map(Remedy::new).collect()
             }
             Blocker::UnsafePath(path) => vec![Remedy::new(Action::MovePath(path.replace(CURRENT_DIR, ".")))],
+            Blocker::OwnSetting(variable) => vec![Remedy::new(Action::AppendToVariable(variable))],
         }
     }
 
@@ -92,7 +93,8 @@ impl<'t> Rebuild<'t> {
     }
 
     fn in_source(&self, settings: &Settings) -> Remedy {
-        let Some(commands) = self.commands(settings, true) else {
+        let wrappers = format!("{CURRENT_DIR}/{TAG_DIR}");
+        let Some(commands) = self.commands(&settings.with_wrappers_in(&wrappers), true) else {
             return self.remedy(Builder::Unknown([&settings.make[..], &settings.configure].concat()));
         };
         let on_target = |dir: &Path| self.target.root().target_path(dir).unwrap_or_else(|| dir.to_owned());
@@ -104,6 +106,7 @@ impl<'t> Rebuild<'t> {
             .run_all(missing_headers(self.target))
             .run_all(settings.relinks.clone())
             .run_all(self.table_commands(settings, CURRENT_DIR))
+            .run_all(settings.wrapper_commands(&wrappers))
             .run_all(commands.into_iter().reduce(|line, next| line.join("&&", next)))
             .run_all(replace);
         let is_forced = self.from.project.as_ref().is_none_or(|project| project.build.is_none());

@@ -3,14 +3,18 @@
 use std::path::PathBuf;
 
 use super::Rebuild;
+use super::header_tag::Wrapper;
 use super::needs::{self, Need};
+use super::own_settings::{INCLUDES, TABLES};
 use crate::diagnose::load::provenance::changes_kernel_types;
-use crate::formats::makefile;
+use crate::formats::warn_sites::header_lines;
 use crate::knowledge::project::{Checked, Recipe, covers, parse_version};
+use crate::knowledge::provider::Provider;
 use crate::knowledge::template::{Values, fill_all};
 use crate::model::Name;
 use crate::model::command::{CURRENT_DIR, Command, is_plain};
 use crate::model::distinct;
+use crate::model::evidence::WarnSite;
 use crate::model::kernel::Trait;
 use crate::model::release::Release;
 use crate::remedy::install::kernel_build;
@@ -18,9 +22,8 @@ use crate::remedy::kinds::Caveat;
 use crate::system::kernel::built_from::table_of;
 use crate::system::kernel::devel::Tree;
 use crate::system::kernel::stack::Stack;
-use crate::system::source::Source;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Settings {
     pub make: Vec<String>,
     pub configure: Vec<String>,
@@ -38,6 +41,8 @@ pub struct Settings {
     pub relinks: Vec<Command>,
     /// Lines that the project's DKMS build reads from a file of its own, each with that file.
     pub own_dkms_lines: Vec<(String, String)>,
+    /// Headers that make the build leave evidence. Whoever gives them a directory adds it to the arguments.
+    pub wrappers: Vec<Wrapper>,
     pub caveats: Vec<Caveat>,
 }
 
@@ -53,6 +58,8 @@ pub enum Blocker<'t> {
     },
     /// make would split or expand this path.
     UnsafePath(String),
+    /// The source sets this variable too, in a way that the settings cannot keep.
+    OwnSetting(&'static str),
 }
 
 impl<'t> Rebuild<'t> {
@@ -81,19 +88,22 @@ impl<'t> Rebuild<'t> {
             };
             extra_symbols.extend(table);
         }
-        if !extra_symbols.is_empty() {
+        let (mut tables, mut flags) = (distinct(extra_symbols), Vec::new());
+        settings.tables.extend(tables.clone());
+        if !tables.is_empty() {
             settings.rpmbuild = None;
-        }
-        // A word for each value, so that the list survives an unquoted $(...).
-        for (position, table) in distinct(extra_symbols).into_iter().enumerate() {
-            settings.make.push(format!("KBUILD_EXTRA_SYMBOLS{}={table}", if position == 0 { "" } else { "+" }));
-            settings.tables.push(table);
+            tables = distinct([tables, self.own_tables(&mut settings)?].concat());
         }
         // Only this variable comes before the kernel's include path. What Kbuild had in it is lost, and put back.
-        let flags = self.kbuild_nostdinc_flags().iter().filter(|_| !includes.is_empty()).map(|flag| (*flag).to_owned());
-        let flags = flags.chain(includes.iter().cloned());
-        settings.make.extend(flags.map(|flag| format!("NOSTDINC_FLAGS+={flag}")));
-        settings.caveats.extend(self.overridden_lines(&settings.make));
+        if !includes.is_empty() {
+            flags.extend(self.kbuild_nostdinc_flags().iter().map(|flag| (*flag).to_owned()));
+            flags.extend([includes, self.own_includes()?].concat());
+        }
+        // A word for each value, so that the list survives an unquoted $(...).
+        for (position, table) in tables.iter().enumerate() {
+            settings.make.push(format!("{TABLES}{}={table}", if position == 0 { "" } else { "+" }));
+        }
+        settings.make.extend(flags.iter().map(|flag| format!("{INCLUDES}+={flag}")));
 
         let paths = settings.tables.iter().chain(&settings.make).chain(&settings.configure);
         match paths.into_iter().find(|word| !is_plain(&word.replace(CURRENT_DIR, ""))) {
@@ -117,13 +127,16 @@ impl<'t> Rebuild<'t> {
         }
     }
 
-    /// For a source that sets the general settings' variables itself. A record's settings allow for that.
-    fn overridden_lines(&self, words: &[String]) -> Vec<Caveat> {
-        let source = self.from.source.as_ref().filter(|source| source.project.is_none() && !words.is_empty());
-        let makefiles = source.map(Source::makefiles).unwrap_or_default();
-        let is_lost =
-            |name: &&str| words.iter().any(|word| word.starts_with(name)) && makefile::assigns(&makefiles, name);
-        ["KBUILD_EXTRA_SYMBOLS", "NOSTDINC_FLAGS"].into_iter().filter(is_lost).map(Caveat::HidesVariable).collect()
+    /// Whether the new modules will show their headers by the warnings that they inline, as the old ones do.
+    fn will_inline_warnings(&self, record: &Provider, tree: &Tree, recipe: Option<&Recipe>) -> bool {
+        let Some(header) = record.main_header() else { return false };
+        let count = |tree: &Tree| Some(header_lines(&tree.text(&header)?).len());
+        let in_kernel = self.target.trees.of_kernel().iter().find_map(count);
+        let has_one = |sites: &Vec<WarnSite>| sites.iter().any(|site| site.file.ends_with(&header));
+        let keeps_lines = self.target.config.as_ref().is_some_and(|config| config.enabled("DEBUG_BUGVERBOSE"));
+        let is_recorded = keeps_lines && recipe.is_some_and(|recipe| recipe.inlines_warnings);
+        (is_recorded || self.warnings.as_ref().is_some_and(|each| each.iter().all(has_one)))
+            && count(tree).zip(in_kernel).is_some_and(|(in_tree, in_kernel)| in_tree >= in_kernel.max(1))
     }
 
     /// Returns the table to give Kbuild, unless the project's own settings take care of it.
@@ -154,6 +167,8 @@ impl<'t> Rebuild<'t> {
         }
         let Some(recipe) = recipe.filter(|recipe| !recipe.kbuild) else {
             includes.extend(devel.tree.iter().flat_map(|tree| self.includes(stack, tree, &mut settings.caveats)));
+            let to_tag = devel.tree.as_ref().filter(|tree| !self.will_inline_warnings(record, tree, recipe));
+            settings.wrappers.extend(to_tag.and_then(|tree| Wrapper::of(record, tree)));
             return Ok(Some(
                 table.unwrap_or_else(|| self.table_to_write(settings, &record.core, record.core.clone().into())),
             ));

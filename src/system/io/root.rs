@@ -47,7 +47,7 @@ pub enum Kind {
 }
 
 /// Seconds and nanoseconds.
-type Time = (i64, i64);
+pub type Time = (i64, i64);
 
 /// A file's size, and the times of its last write and change. A file in memory has no times.
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +59,11 @@ pub struct Stat {
 impl Stat {
     pub fn written(&self) -> Option<i64> {
         self.times.map(|[(seconds, _), _]| seconds)
+    }
+
+    /// When its contents or its inode last changed. No program can set this time.
+    pub fn changed(&self) -> Option<Time> {
+        self.times.map(|[_, changed]| changed)
     }
 
     /// Whether this file was surely in place when `later` was made. A package manager keeps a file's old time of

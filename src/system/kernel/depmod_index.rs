@@ -10,7 +10,7 @@ use crate::model::{Map, Name, Set, module_name};
 use crate::system::io::file::{Bytes, TABLE_LIMIT};
 use crate::system::io::root::Root;
 
-const BY_NAME: &str = "modules.dep.bin";
+pub const BY_NAME: &str = "modules.dep.bin";
 const BY_ALIAS: &str = "modules.alias.bin";
 const AS_TEXT: &str = "modules.dep";
 
@@ -24,6 +24,12 @@ pub enum IndexFault {
     Unlisted,
     /// The index names a file that is gone.
     Outdated,
+    /// It is needed, and the index does not have it loaded first.
+    NotADependency,
+    /// The index names another copy, which does not fit.
+    OtherCopy,
+    /// depmod cannot read its compression.
+    Skipped,
 }
 
 pub struct DepmodIndex {
@@ -85,8 +91,36 @@ impl DepmodIndex {
         let Some(line) = line.map(String::from_utf8_lossy) else { return Some(IndexFault::Unlisted) };
         let path = kmod::paths(&line).next()?;
         let is_there = self.inventory.copies(module).iter().any(|copy| copy.relative == path);
-        (!is_there && self.root.as_ref()?.probe(self.inventory.path_of(path)).is_absent())
-            .then_some(IndexFault::Outdated)
+        (!is_there && self.is_gone(path)).then_some(IndexFault::Outdated)
+    }
+
+    /// Whether a file that the index names is surely absent.
+    pub fn is_gone(&self, path: &str) -> bool {
+        self.root.as_ref().is_some_and(|root| root.probe(self.inventory.path_of(path)).is_absent())
+    }
+
+    /// Whether files that are yet to be installed lie over the disk's.
+    pub fn awaits_depmod(&self) -> bool {
+        self.root.as_ref().is_none_or(|root| !root.is_only_disk())
+    }
+
+    /// The files that modprobe loads for a module, as the index writes them, its own first.
+    pub fn files_of(&self, module: &str) -> Option<Vec<String>> {
+        let State::Sound(bytes) = self.state() else { return None };
+        let line = String::from_utf8_lossy(Index::parse(bytes)?.get(module)?);
+        let (own, below) = kmod::dependencies(&line).next()?;
+        Some([own].into_iter().chain(below).map(str::to_owned).collect())
+    }
+
+    /// The in-tree modules for which the index names another file, such as a replacement that has been removed.
+    pub fn moved(&self) -> Vec<Name> {
+        let index = if matches!(self.state(), State::Sound(_)) { self.inventory.index(AS_TEXT) } else { String::new() };
+        let moved = |path: &str| {
+            let copy = self.inventory.selected(&module_name(path))?;
+            (copy.is_in_tree_path && self.inventory.path_of(&copy.relative) != self.inventory.path_of(path))
+                .then(|| copy.name.clone())
+        };
+        kmod::paths(&index).filter_map(moved).collect()
     }
 
     /// The text of `modules.dep`, if it lists every in-tree module. One that was cut at the end of a line does not.

@@ -51,6 +51,8 @@ pub struct Trees {
 /// The build of a provider whose tree is looked for.
 pub struct Wanted {
     pub core: Option<Arc<ModuleFile>>,
+    /// Its other modules that export the core's structures.
+    pub above_core: Vec<Arc<ModuleFile>>,
     /// The table that was given in place of its files, and that of the tree which `--ofed` names.
     pub given_table: Option<Arc<Table>>,
     pub named_tree: Option<(PathBuf, Arc<Table>)>,
@@ -148,7 +150,11 @@ impl Trees {
             (Some(given), _) => {
                 given.symbols.rows().all(|row| table.symbols.get(row.name).is_none_or(|found| found.crc == row.crc))
             }
-            (None, core) => core.as_ref().is_some_and(|core| table.describes(&core.module)),
+            (None, core) => {
+                let mut listed = wanted.above_core.iter().filter(|file| table.lists(&file.name));
+                core.as_ref().is_some_and(|core| table.describes(&core.module))
+                    && listed.all(|file| table.describes(&file.module))
+            }
         };
         // A module's version may end in a package's revision, which its source directory leaves out.
         let version = wanted.core.as_ref().and_then(|core| core.module.version()).or(wanted.version.as_deref());

@@ -5,7 +5,7 @@ use crate::formats::btf::{self, Base, BtfRejection};
 use crate::formats::signature::{Certificate, verify};
 use crate::formats::{dwarf, warn_sites};
 use crate::knowledge::provider::Provider;
-use crate::model::evidence::WarnSite;
+use crate::model::evidence::{HEADERS_TAG, WarnSite};
 use crate::model::signature::SignatureStatus;
 use crate::model::types::Layouts;
 
@@ -14,7 +14,7 @@ impl ModuleFile {
         self.module.has_btf || self.module.has_dwarf
     }
 
-    /// The layouts of a provider's structures in this module: from BTF, which is quick, or else from DWARF.
+    /// The layouts of a provider's structures in this module: from BTF, which is quick, and from DWARF.
     pub fn layouts(&self, release: &str, record: &Provider, base: Option<&Base<'_>>) -> Layouts {
         if let Some(saved) = &self.saved {
             return saved.evidence().layouts.get(&record.name).cloned().unwrap_or_default();
@@ -27,7 +27,12 @@ impl ModuleFile {
         let base = base.filter(|_| self.module.built_for() == Some(release));
         let is_readable = !btf::needs_base(&bytes) || base.is_some_and(|base| btf::validate(&bytes, base).is_ok());
         let from_btf = is_readable.then(|| btf::layouts(&bytes, base, &wanted).ok()).flatten();
-        from_btf.filter(|found| !found.is_empty()).or_else(|| dwarf::layouts(&bytes, &wanted).ok()).unwrap_or_default()
+        let mut layouts = from_btf.unwrap_or_default();
+        // BTF can hide one object's layouts among the others', which matters in a user of the provider.
+        if layouts.is_empty() || !(self.is_in_tree() || record.modules.matches(&self.name)) {
+            layouts.merge(dwarf::layouts(&bytes, &wanted).unwrap_or_default());
+        }
+        layouts
     }
 
     /// Whether the kernel will take its BTF. Nothing if there is no telling.
@@ -56,6 +61,13 @@ impl ModuleFile {
             return saved.evidence().warnings.clone();
         }
         self.contents().map(|bytes| warn_sites::read(&bytes)).unwrap_or_default()
+    }
+
+    /// Where the compiler found the provider's main header, for each object that was built with modcheck's settings.
+    pub fn headers_in_tags(&self, record: &Provider) -> Vec<String> {
+        let header = record.main_header().unwrap_or_default();
+        let path = |tag: &str| Some(format!("{}/{}", tag.split_once("/../")?.0, header.rsplit('/').next()?));
+        self.module.tags(HEADERS_TAG).filter_map(path).filter(|path| path.ends_with(&header)).collect()
     }
 
     pub fn headers_in_dwarf(&self) -> Vec<String> {

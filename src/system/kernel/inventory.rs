@@ -17,10 +17,13 @@ use crate::model::error::{Error, Result};
 use crate::model::kmod::DepmodConfig;
 use crate::model::{Map, Name, Set, module_name};
 use crate::system::io::file::{Bytes, TABLE_LIMIT, unreadable};
-use crate::system::io::root::{Root, Stat};
+use crate::system::io::root::{Root, Stat, Time};
 
 /// In seconds: how far apart the files of one kernel package are assumed to be written.
 const LONGEST_INSTALL: i64 = 600;
+
+/// How many of the kernel's modules stand for the rest.
+const SAMPLE: usize = 16;
 
 /// Whether each directory is listed, or only those that have changed since depmod ran.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,6 +48,8 @@ pub struct Inventory {
     /// Directories and configuration that could not be read. Any of them may hide a module that depmod selects.
     pub unreadable: Vec<Error>,
     has_in_tree: bool,
+    /// When the kernel's own modules were written, and the last time at which installing them can have changed one.
+    usual_times: OnceLock<Option<(i64, Time)>>,
 }
 
 pub struct Installed {
@@ -55,6 +60,8 @@ pub struct Installed {
     pub is_in_tree_path: bool,
     resolved: Option<PathBuf>,
     rank: usize,
+    /// depmod has seen it and left it out, as it does a compression that it was built without.
+    pub is_skipped: bool,
     file: OnceLock<Result<Arc<ModuleFile>>>,
     is_claimed: AtomicBool,
 }
@@ -102,11 +109,13 @@ impl Inventory {
                 is_in_tree_path,
                 resolved,
                 rank,
+                is_skipped: false,
                 file: OnceLock::new(),
                 is_claimed: false.into(),
             }
         };
         let mut copies: Vec<Installed> = found.files.into_iter().map(installed).collect();
+        inventory.mark_skipped(&mut copies, is_current);
         copies.sort_unstable_by(|a, b| {
             (&a.name, a.rank, a.is_in_tree_path, &a.relative).cmp(&(&b.name, b.rank, b.is_in_tree_path, &b.relative))
         });
@@ -118,6 +127,24 @@ impl Inventory {
         inventory.copies = copies;
         inventory.settle_ties();
         inventory
+    }
+
+    /// Finds the files of a compression that the index has none of, though they were there before it. They rank last.
+    fn mark_skipped(&self, copies: &mut [Installed], is_current: impl Fn(&Stat) -> bool) {
+        let suffix = |path: &str| path.rsplit('.').next().unwrap_or_default().to_owned();
+        let of_kernel = copies.iter().find(|copy| copy.is_in_tree_path).map(|copy| suffix(&copy.relative));
+        let is_odd = |copy: &&mut Installed| {
+            !copy.is_in_tree_path && !copy.relative.ends_with(".ko") && Some(suffix(&copy.relative)) != of_kernel
+        };
+        let odd: Vec<&mut Installed> = copies.iter_mut().filter(is_odd).collect();
+        let Some(made) = odd.first().and_then(|_| self.stat("modules.dep")).filter(is_current) else { return };
+        let index = self.whole_index("modules.dep");
+        let readable: Set<String> = kmod::paths(&index).map(suffix).collect();
+        for copy in odd.into_iter().filter(|copy| !readable.is_empty() && !readable.contains(&suffix(&copy.relative))) {
+            if self.stat(&copy.relative).is_some_and(|stat| stat.precedes(&made) && stat.changed() <= made.changed()) {
+                (copy.is_skipped, copy.rank) = (true, usize::MAX);
+            }
+        }
     }
 
     /// depmod breaks a tie by the order of a directory, so only its last choice can say which copy that gives.
@@ -250,16 +277,43 @@ impl Inventory {
         self.unreadable.iter().chain(self.copies.iter().filter_map(|copy| copy.file.get()?.as_ref().err()))
     }
 
-    /// The selected copies in the in-tree places that were written long after the rest, and so may be another build's.
-    pub fn overwritten(&self) -> Vec<&Installed> {
+    /// Whether a file's times set it apart from the kernel's other modules, so that it may have been overwritten.
+    pub fn stands_out(&self, stat: &Stat) -> bool {
+        let usual = self.usual_times.get_or_init(|| {
+            let in_tree: Vec<&Installed> = self.copies.iter().filter(|copy| copy.is_in_tree_path).collect();
+            let sample =
+                in_tree.iter().step_by(in_tree.len() / SAMPLE + 1).filter_map(|copy| self.stat(&copy.relative));
+            let (mut written, mut changed): (Vec<_>, Vec<_>) =
+                sample.filter_map(|it| it.written().zip(it.changed())).unzip();
+            written.sort_unstable();
+            changed.sort_unstable();
+            let (written, changed) = (*written.get(written.len() / 2)?, changed[changed.len() / 2]);
+            let indexed = self.stat("modules.dep").and_then(|index| index.changed()).filter(|time| *time >= changed);
+            let end_of_install = (changed.0 + LONGEST_INSTALL, 0);
+            Some((written, indexed.map_or(end_of_install, |time| time.min(end_of_install))))
+        });
+        let differs = |((written, changed), (usually_written, last_change)): ((i64, Time), (i64, Time))| {
+            (written - usually_written).abs() > LONGEST_INSTALL || changed > last_change
+        };
+        stat.written().zip(stat.changed()).zip(*usual).is_some_and(differs)
+    }
+
+    /// The selected copies in the in-tree places that may be another build's, each with whether it stands out.
+    ///
+    /// Whatever overwrote a file came after the kernel's package, so those that changed last are always among them.
+    pub fn perhaps_overwritten(&self) -> Vec<(&Installed, bool)> {
         let in_tree: Vec<&Installed> = self.all_selected().filter(|copy| copy.is_in_tree_path).collect();
-        let written: Vec<Option<i64>> =
-            in_tree.par_iter().map(|copy| self.root.stat_resolved(copy.resolved.as_ref()?)?.written()).collect();
-        let mut sorted: Vec<i64> = written.iter().flatten().copied().collect();
-        sorted.sort_unstable();
-        let usual = sorted.get(sorted.len() / 2);
-        let is_late = |time: Option<i64>| time.zip(usual).is_none_or(|(time, usual)| time - usual > LONGEST_INSTALL);
-        in_tree.into_iter().zip(written).filter(|(_, time)| is_late(*time)).map(|(copy, _)| copy).collect()
+        let mut stats: Vec<(&Installed, Option<Stat>)> = in_tree
+            .par_iter()
+            .map(|copy| (*copy, self.resolved(copy).ok().and_then(|path| self.root.stat_resolved(&path))))
+            .collect();
+        stats.sort_by_key(|(_, stat)| Reverse(stat.and_then(|stat| stat.changed())));
+        let suspect = |(position, (copy, stat)): (usize, (_, Option<Stat>))| {
+            let stands_out = stat.is_some_and(|stat| self.stands_out(&stat));
+            let has_no_times = stat.and_then(|stat| stat.changed()).is_none();
+            (stands_out || has_no_times || position < SAMPLE).then_some((copy, stands_out))
+        };
+        stats.into_iter().enumerate().filter_map(suspect).collect()
     }
 
     /// Reads several files at once. Those that cannot be read are left out.

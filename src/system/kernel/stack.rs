@@ -4,14 +4,15 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use super::devel::{Devel, Trees, Wanted};
-use super::inventory::Inventory;
+use super::inventory::{Installed, Inventory};
 use super::kernel_files::Table;
+use super::module_file::ModuleFile;
 use crate::knowledge::provider::{Provider, ProviderRelease};
 use crate::model::only;
 use crate::system::dkms::Package;
 use crate::system::machine::Machine;
 
-/// A compressed module larger than this is not decoded merely for its version.
+/// A compressed module larger than this is not decoded merely for its version, or to confirm a tree.
 const WORTH_DECODING: u64 = 2 << 20;
 
 pub struct Stack {
@@ -48,11 +49,25 @@ impl Search<'_> {
         let named_tree = self.named_tree.filter(|(_, table)| table.lists(&record.core)).cloned();
         let dkms_build =
             self.dkms_package(record).and_then(|package| Some(package.build_for(self.kernel)?.dir.clone()));
-        let mut wanted =
-            Wanted { core: None, given_table: given_table.clone(), named_tree, version: version.clone(), dkms_build };
+        let mut wanted = Wanted {
+            core: None,
+            above_core: Vec::new(),
+            given_table: given_table.clone(),
+            named_tree,
+            version: version.clone(),
+            dkms_build,
+        };
         let (trees, inventory, own) = (Arc::clone(self.trees), Arc::clone(self.inventory), Arc::clone(record));
         let find = move || {
             wanted.core = wanted.given_table.is_none().then(|| inventory.module(&own.core)?.ok()).flatten();
+            if wanted.core.is_some() && own.replaces_headers() {
+                let copies =
+                    inventory.added().filter(|copy| own.modules.matches(&copy.name) && is_cheap(&inventory, copy));
+                let is_above = |file: &Arc<ModuleFile>| {
+                    !file.module.exports.is_empty() && file.module.depends().any(|name| name == own.core)
+                };
+                wanted.above_core = copies.filter_map(|copy| inventory.open(copy).ok()).filter(is_above).collect();
+            }
             trees.find(&own, wanted)
         };
         Stack { record: Arc::clone(record), version, given_table, devel: LazyLock::new(Box::new(find)) }
@@ -87,9 +102,7 @@ impl Search<'_> {
     fn version(&self, record: &Provider) -> Option<String> {
         let from_module = |name: &String| {
             let copy = self.inventory.selected(name).filter(|copy| !copy.is_in_tree_path)?;
-            let is_cheap =
-                copy.relative.ends_with(".ko") || self.inventory.stat(&copy.relative)?.size <= WORTH_DECODING;
-            is_cheap.then(|| self.inventory.open(copy).ok())??.module.version().map(str::to_owned)
+            is_cheap(self.inventory, copy).then(|| self.inventory.open(copy).ok())??.module.version().map(str::to_owned)
         };
         let from_dir = || {
             let dirs = self.machine.root.names("/usr/src");
@@ -102,4 +115,8 @@ impl Search<'_> {
             .or_else(|| package.map(|package| package.version.clone()))
             .or_else(from_dir)
     }
+}
+
+fn is_cheap(inventory: &Inventory, copy: &Installed) -> bool {
+    copy.relative.ends_with(".ko") || inventory.stat(&copy.relative).is_some_and(|stat| stat.size <= WORTH_DECODING)
 }

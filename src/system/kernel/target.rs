@@ -11,6 +11,7 @@ use super::header_search::{self, InstalledHeaders};
 use super::inventory::{Inventory, Walk};
 use super::kernel_files::{self, Image, Table};
 use super::modprobe::Modprobe;
+use super::module_file::ModuleFile;
 use super::stack::{Search, Stack};
 use crate::formats::image;
 use crate::formats::signature::Certificate;
@@ -169,9 +170,11 @@ impl Target {
                 family,
                 config: config.clone(),
                 image: image.clone(),
+                kernel_build: values.get("kernel_build").map(str::to_owned),
                 trusts_platform,
                 given,
                 read: Default::default(),
+                local: OnceLock::new(),
             },
             trees: Arc::new(Trees { root: root.clone(), values: values.clone(), modules_dir: inventory.dir.clone() }),
             stale_tables: stale,
@@ -211,6 +214,12 @@ impl Target {
     pub fn headers_with_older(&self) -> &[InstalledHeaders] {
         let find = |release| header_search::with_older(&self.machine, release, self.kernel.arch);
         self.headers.get_or_init(|| self.kernel.release.as_ref().map(find).unwrap_or_default())
+    }
+
+    /// Whether a module came with this kernel, and nothing suggests that it was written since.
+    pub fn is_untouched(&self, file: &ModuleFile) -> bool {
+        let stands_out = || self.root().stat(&file.display).is_some_and(|stat| self.inventory.stands_out(&stat));
+        file.came_with_kernel(&self.name) && !stands_out()
     }
 
     pub fn is_running(&self) -> bool {

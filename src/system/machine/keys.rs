@@ -33,10 +33,12 @@ pub struct Keys {
     pub family: &'static Family,
     pub config: Option<Arc<Config>>,
     pub image: Arc<Image>,
+    pub kernel_build: Option<String>,
     pub trusts_platform: bool,
     /// With `--cert`.
     pub given: Vec<Certificate>,
     pub read: [OnceLock<Keyring>; 2],
+    pub local: OnceLock<Vec<Certificate>>,
 }
 
 pub fn given(path: &Path) -> Result<Vec<Certificate>> {
@@ -60,6 +62,16 @@ impl Keys {
 
     pub fn built_in(&self) -> &Keyring {
         self.read[1].get_or_init(|| self.read_built_in())
+    }
+
+    /// The certificates that this machine signs with, and the one in the kernel's headers. The kernel may trust none.
+    pub fn local(&self) -> &[Certificate] {
+        self.local.get_or_init(|| {
+            let of_kernel = self.kernel_build.iter().map(|dir| format!("{dir}/certs/signing_key.x509"));
+            let paths = self.local_pairs().into_iter().map(|pair| pair.certificate).chain(of_kernel);
+            let saved = self.machine.saved.as_ref().and_then(|saved| saved.signing_key.as_ref()?.public.clone());
+            paths.flat_map(|path| self.certificates_at(&path)).chain(saved).collect()
+        })
     }
 
     fn add(&self, keyring: &mut Keyring, certificate: Certificate) {

@@ -53,7 +53,9 @@ impl Reader<'_> {
         let target = self.target;
         let file = target.inventory.open(copy)?;
         let came_with_kernel = file.is_in_tree() && file.module.built_for() == Some(&target.name);
-        let needs_keys = !came_with_kernel || target.kernel.enforcement.is_some();
+        let needs_keys = target.kernel.enforcement.is_some()
+            || (file.module.is_signed && !target.is_untouched(&file))
+            || !came_with_kernel;
         let verified = needs_keys.then(|| Some(verify(&file.contents()?, &self.keys))).flatten();
         let tried_earlier = file.saved.as_ref().and_then(|saved| saved.admission.tried_every_key);
         let admission = Admission {

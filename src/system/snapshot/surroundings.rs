@@ -8,6 +8,7 @@ use crate::system::dkms::akmods;
 use crate::system::kernel::devel::Tree;
 use crate::system::kernel::target::Target;
 use crate::system::machine::{live, settings};
+use crate::system::source::{MAKEFILES, makefiles_in_root};
 
 pub fn keep(target: &Target, writer: &mut SnapshotWriter<'_>) {
     kernel(target, writer);
@@ -115,6 +116,13 @@ fn dkms(target: &Target, writer: &mut SnapshotWriter<'_>) {
     akmods::source_links(root).iter().for_each(|link| writer.presence(link));
     for package in &target.machine.dkms().packages {
         writer.presence(&format!("{}/source", package.dir));
+        // A fix keeps what these give Kbuild's variables.
+        for (below, text) in makefiles_in_root(root, &format!("{}/source", package.dir)) {
+            let is_needed = ["KBUILD_EXTRA_SYMBOLS", "NOSTDINC_FLAGS"].iter().any(|name| text.contains(name));
+            for file in MAKEFILES.iter().filter(|_| is_needed) {
+                writer.lines(&format!("{}/source{below}/{file}", package.dir), |line| !line.starts_with('#'));
+            }
+        }
         for script in package.script_files() {
             writer.reduced(&script, |text| {
                 assignments(text, &["MAKE", "MAKE_MATCH", "BUILT_MODULE_NAME", "AUTOINSTALL"])

@@ -112,6 +112,11 @@ impl Ko {
         self.with(|ko| ko.warnings.extend(lines.iter().map(|&line| (file.into(), line))))
     }
 
+    /// With the tag that a build with modcheck's settings leaves, when it finds the RDMA headers in this tree.
+    pub fn tagged_with(self, tree: &str) -> Ko {
+        self.tag("modcheck_headers", &format!("{tree}/include/rdma/../../../../../../../modcheck-headers/ib_core.h"))
+    }
+
     pub fn section(self, name: &str, flags: u64, data: &[u8]) -> Ko {
         self.with(|ko| ko.sections.push((name.into(), flags, data.into())))
     }

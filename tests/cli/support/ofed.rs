@@ -88,6 +88,11 @@ pub fn kbuild_settings(tree: &str) -> String {
 }
 
 impl Machine {
+    /// What `flags` prints for a module that would otherwise keep no evidence of its headers.
+    pub fn tagging_flags(&self, tree: &str) -> String {
+        format!("NOSTDINC_FLAGS+=-I{} {}", self.work("cache/modcheck-headers"), kbuild_settings(tree))
+    }
+
     /// Installs OFED's modules and its header directory. It does not run depmod.
     pub fn install_ofed(&self, kernel: &Kernel, ofed: &Ofed) {
         for module in ofed.modules(kernel) {

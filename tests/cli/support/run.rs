@@ -97,6 +97,7 @@ impl Machine {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = modcheck();
         command.current_dir(self.work("")).args(arguments).args(["--root", &self.root()]);
+        command.env("XDG_CACHE_HOME", self.work("cache"));
         command
     }
 
@@ -163,7 +164,9 @@ impl Machine {
     #[track_caller]
     pub fn shell(&self, line: &str) -> Run {
         let path = format!("{}:/usr/bin:/bin", self.work("bin"));
-        let run = Run::of(Command::new("/bin/sh").args(["-c", line]).env("PATH", path).current_dir(self.work("")));
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", line]).env("PATH", path).env("XDG_CACHE_HOME", self.work("cache"));
+        let run = Run::of(shell.current_dir(self.work("")));
         run.exits(0);
         run
     }

@@ -104,6 +104,12 @@ unpack() {
     done
 }
 
+# copy_consumer DIR: the RDMA consumer's source, or the minimal one's if DIR's name starts so.
+copy_consumer() {
+    cp -r "$sources/rdma-consumer" "$1"
+    if [[ ${1##*/} == minimal-* ]]; then cp "$sources/rdma-minimal/rdma_consumer.c" "$1"; fi
+}
+
 release_of() { ls "$1/lib/modules"; }
 
 # quietly LOG COMMAND...: the output is shown only on failure.

@@ -18,6 +18,8 @@ pub enum Intent {
     Refused(&'static str),
     /// It loads, with other structure layouts than the RDMA stack's.
     HeaderMix,
+    /// The same, with nothing in it that shows so.
+    HiddenMix,
 }
 
 impl Intent {
@@ -176,7 +178,7 @@ impl Trial {
             let (stack, module) =
                 (layouts.stdout.trim().split_once('\n')).with_context(|| format!("no offsets: {}", layouts.stderr))?;
             ensure!(
-                (stack != module) == (self.case.intent == Intent::HeaderMix),
+                (stack != module) == matches!(self.case.intent, Intent::HeaderMix | Intent::HiddenMix),
                 "the stack's offsets are {stack} and the module's {module}"
             );
         }
@@ -188,6 +190,7 @@ impl Trial {
         match self.case.intent {
             _ if !self.loads[index].1.succeeded() => "refused",
             Intent::HeaderMix => "defective",
+            Intent::HiddenMix => "unknown",
             _ => "loads",
         }
     }

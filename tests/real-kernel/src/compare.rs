@@ -64,16 +64,18 @@ pub fn report_of(trial: &Trial, check: Command) -> Result<String> {
         Intent::Loads => None,
         Intent::Refused(code) => Some(code),
         Intent::HeaderMix => Some("header-mix"),
+        Intent::HiddenMix => Some("evidence-missing"),
     };
+    let is_hidden = trial.case.intent == Intent::HiddenMix;
     if let Some(code) = code {
         let finding = report.about(files[last])?.finding(code)?;
-        same("severity", "error", &finding.severity)?;
+        same("severity", if is_hidden { "warning" } else { "error" }, &finding.severity)?;
         // The fix for a refused dependency is with that module's own finding.
         let needs_fix = code != "dependency-refused";
         ensure!(!needs_fix || !finding.fixes.is_empty(), "{code} has no fix");
     }
     let all_load = (0..files.len()).all(|index| trial.verdict(index) == "loads");
-    same("exit status", i32::from(!all_load), report.status)?;
+    same("exit status", if is_hidden { 3 } else { i32::from(!all_load) }, report.status)?;
     Ok(match code {
         Some(code) => format!("{}, {code}", trial.verdict(last)),
         None => "loads".to_owned(),

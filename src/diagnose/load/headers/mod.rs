@@ -4,6 +4,8 @@ mod places;
 mod trees;
 mod types;
 
+use std::sync::Arc;
+
 use self::trees::HeaderTrees;
 pub use self::types::differences;
 use super::analysis::{Analysis, Binding};
@@ -120,12 +122,43 @@ fn problem(context: &Context<'_>, analysis: &Analysis, record: &Provider) -> Opt
             Problem::new(Effect::Breaks, Defect::HeaderMix(whose, below)).with(against).with(untyped).with(no_crcs),
         );
     }
-    let is_its_addon = record.feature_of(&file.name).is_some() && shows_marker(&target.exports, analysis, record);
-    let is_in_doubt =
-        !matches!(below, Below::InTree(_) | Below::Other(_)) && !is_its_addon && (is_direct || !unmatched.is_empty());
+    let is_in_doubt = !matches!(below, Below::InTree(_) | Below::Other(_))
+        && !is_expected
+        && !came_with_provider(target, analysis, record)
+        && match is_direct {
+            true => analysis.bindings().filter(is_typed).any(|binding| may_differ(target, record, binding)),
+            false => !unmatched.is_empty(),
+        };
     let lacks_kernel_headers = !unmatched.is_empty() && target.values.get("kernel_build").is_none();
-    (is_in_doubt && !is_expected)
-        .then(|| Problem::new(Effect::Warns, Unknown::Headers { below, lacks_kernel_headers }).with(unmatched))
+    is_in_doubt
+        .then(|| Problem::new(Effect::Undecided, Unknown::Headers { below, lacks_kernel_headers }).with(unmatched))
+}
+
+/// Whether an import may carry other structures than the kernel's headers give it. Equal CRCs show that it does not.
+fn may_differ(target: &Target, record: &Provider, binding: Binding<'_>) -> bool {
+    let (symbol, crc) = (&binding.import.name, binding.export.crc());
+    let in_tree = binding.owner().and_then(|owner| in_tree_crc(target, owner, symbol));
+    // A provider may bring a module that the kernel lacks, and that has no part in the headers which it replaces.
+    let is_apart = in_tree.is_none() && record.symbols.iter().next().is_some() && !record.symbols.matches(symbol);
+    !is_apart && (crc.is_none() || in_tree != Some(crc))
+}
+
+/// Whether the provider's own build made it, though the record may not list it.
+fn came_with_provider(target: &Target, analysis: &Analysis, record: &Provider) -> bool {
+    let file = &analysis.file;
+    if record.name.is_empty() {
+        // Such a provider is a set of the kernel's modules in a later version, installed together.
+        let top = |file: &ModuleFile| Some(target.inventory.copy_of(file)?.relative.split('/').next()?.to_owned());
+        let is_beside = |below: &&Arc<ModuleFile>| record.modules.matches(&below.name) && top(below) == top(file);
+        return top(file).is_some()
+            && target.inventory.copies(&file.name).iter().any(|copy| copy.is_in_tree_path)
+            && analysis.files_below().iter().any(is_beside);
+    }
+    let package = BuiltFrom::of(target, file).dkms;
+    let is_in_its_dir = file.is_installed() && file.display.split('/').any(|part| record.names_dir(part));
+    package.is_some_and(|package| record.dkms.contains(&package.name))
+        || ((is_in_its_dir || record.feature_of(&file.name).is_some())
+            && shows_marker(&target.exports, analysis, record))
 }
 
 /// The strongest kinds of evidence, and then the weaker or dearer ones until one decides.
@@ -144,18 +177,15 @@ fn gather(context: &Context<'_>, analysis: &Analysis, record: &Provider, below: 
         Match::Other(_, evidence) if !is_direct => Match::Neither(evidence),
         found => found,
     };
+    // A warning or a tag vouches for one object, and the debug information may show another with the kernel's headers.
+    if matches!(found[0], Match::Silent) && !matches!(found[1], Match::Other(..)) {
+        found.push(of_paths(file.headers_in_dwarf(), PathSource::Dwarf));
+        found.push(of_paths(file.headers_in_tags(record), PathSource::Tag));
+    }
     // The `.cmd` files may be from a later build than the module.
-    let weaker: [&dyn Fn() -> Match; 3] = [
-        &|| of_paths(file.headers_in_dwarf(), PathSource::Dwarf),
-        &|| of_paths(headers_in_cmd_files(file), PathSource::CmdFile),
-        &|| {
-            if matches!(below, Below::InTree(_)) {
-                Match::Silent
-            } else {
-                types::compare(context, analysis, record, true)
-            }
-        },
-    ];
+    let weaker: [&dyn Fn() -> Match; 2] = [&|| of_paths(headers_in_cmd_files(file), PathSource::CmdFile), &|| {
+        if matches!(below, Below::InTree(_)) { Match::Silent } else { types::compare(context, analysis, record, true) }
+    }];
     for kind in weaker {
         if !found.iter().any(|found| matches!(found, Match::Other(..) | Match::Expected)) {
             found.push(kind());

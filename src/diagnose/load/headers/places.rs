@@ -115,7 +115,9 @@ pub(super) fn of_paths(trees: &HeaderTrees<'_>, paths: &[String], source: PathSo
     // A provider's header may include the kernel's of the same name, or leave a header to the kernel altogether.
     let is_excused = |header: &str| match expected.is_known() {
         _ if expected.is_kernel => false,
-        true => !expected.has(header) || headers.iter().any(|(dir, other)| *other == header && is_expected(dir)),
+        true => expected.text(header).is_none_or(|text| {
+            text.contains("include_next") && headers.iter().any(|(dir, other)| *other == header && is_expected(dir))
+        }),
         false => headers.iter().any(|(dir, _)| is_expected(dir)),
     };
     let mut suspects = headers.iter().filter(|(dir, header)| !expected.is_at(dir) && !is_excused(header));

@@ -49,8 +49,8 @@ fn optional_signatures(kernel: &Kernel) -> Vec<Case> {
         refused("signature/length", descriptor_byte(signed(kernel), LENGTH, 0x7f)),
         refused("signature/descriptor", descriptor_byte(signed(kernel), 0, 1)),
         verified(Case::loads("signature/unknown-key-verified", signed(kernel))),
-        verified(Case::loads("signature/trusted", trusted(kernel))),
-        verified(refused("signature/flipped-bit", tampered(kernel))),
+        Case::loads("signature/trusted", trusted(kernel)).with_debian_files(),
+        refused("signature/flipped-bit", tampered(kernel)).with_debian_files(),
     ]
 }
 

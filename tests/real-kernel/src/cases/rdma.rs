@@ -4,7 +4,7 @@ use crate::case::{Case, Intent};
 use crate::kernel::Kernel;
 
 /// The directory under `built/SERIES`, the way of building, and what that way gives.
-const BUILDS: [(&str, &str, Intent); 8] = [
+const BUILDS: [(&str, &str, Intent); 13] = [
     ("rdma", "plain", Intent::Refused("ofed-mismatch")),
     ("rdma", "symvers-only", Intent::HeaderMix),
     ("rdma", "symvers-kcflags", Intent::HeaderMix),
@@ -13,6 +13,11 @@ const BUILDS: [(&str, &str, Intent); 8] = [
     ("fixes", "printed-fix-of-half-fix", Intent::Loads),
     ("fixes", "flags", Intent::Loads),
     ("fixes", "build", Intent::Loads),
+    ("rdma", "minimal-symvers-only", Intent::HiddenMix),
+    ("fixes", "minimal-overridden", Intent::HiddenMix),
+    ("fixes", "minimal-printed-fix", Intent::Loads),
+    ("fixes", "minimal-flags", Intent::Loads),
+    ("fixes", "minimal-build", Intent::Loads),
 ];
 
 pub fn cases(kernel: &Kernel) -> Vec<Case> {
@@ -25,6 +30,7 @@ pub fn cases(kernel: &Kernel) -> Vec<Case> {
         ];
         for (form, path) in forms {
             let file = kernel.built(dir).join(path);
+            let intent = if (form, intent) == ("as-built", Intent::HiddenMix) { Intent::HeaderMix } else { intent };
             cases.push(Case::new(&format!("rdma/{way}/{form}"), intent, file).on_vendor_stack());
         }
     }

@@ -86,6 +86,7 @@ pub enum Headers {
 #[derive(Clone, Copy)]
 pub enum PathSource {
     Dwarf,
+    Tag,
     CmdFile,
 }
 

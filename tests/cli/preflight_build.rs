@@ -12,7 +12,7 @@ fn the_result_is_checked_and_nothing_is_changed() {
     let (machine, kernel, next) = Machine::upgraded();
     let attempts = "test $(id -u) != 0\ntest -e /lib/modules/$1/build/Module.symvers
 touch /var/lib/dkms/new /usr/src/new /lib/modules/$1/build/new /usr/src/stale-1.0/new 2>/dev/null || true
-mkdir -p locked/in && chmod 500 locked";
+mkdir -p $TMPDIR/locked/in && chmod 500 $TMPDIR/locked";
     machine.buildable(&next.module("good"), attempts, "");
     machine.buildable(&kernel.module("stale"), "", "");
     let before = listing(&machine.root());
@@ -215,7 +215,7 @@ fn a_trial_has_the_compiler_and_the_modules_that_come_with_the_kernel() {
     machine.boot(&kernel, "");
     machine.buildable(
         &next.module("acme"),
-        "test \"$(gcc)\" = new && gcc-99 && ls /lib/modules/$1/kernel/drivers/*/core/ib_core.ko",
+        "test \"$(gcc)\" = new\ngcc-99\nls /lib/modules/$1/kernel/drivers/*/core/ib_core.ko",
         "",
     );
     machine.trial(&["-k", &repository.dir()]).exits(1);

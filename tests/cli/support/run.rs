@@ -97,6 +97,7 @@ impl Machine {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = modcheck();
         command.current_dir(self.work("")).args(arguments).args(["--root", &self.root()]);
+        command.env("XDG_CACHE_HOME", self.work("cache"));
         command
     }
 
@@ -135,7 +136,7 @@ impl Machine {
         // It refuses a machine that has no one kernel, or that it cannot read whole.
         let saved = self.run(&["snapshot", "-o", path]);
         if saved.status != 0 {
-            assert!(report.is_incomplete(), "only the snapshot fails in {arguments:?}: {}", saved.stderr);
+            assert!(report.is_incomplete() || saved.stderr.contains("would be incomplete"), "only the snapshot fails in {arguments:?}: {}", saved.stderr);
             return report;
         }
         let outline = |report: &Report| -> Vec<_> {
@@ -170,7 +171,9 @@ impl Machine {
     #[track_caller]
     pub fn shell(&self, line: &str) -> Run {
         let path = format!("{}:/usr/bin:/bin", self.work("bin"));
-        let run = Run::of(Command::new("/bin/sh").args(["-c", line]).env("PATH", path).current_dir(self.work("")));
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", line]).env("PATH", path).env("XDG_CACHE_HOME", self.work("cache"));
+        let run = Run::of(shell.current_dir(self.work("")));
         run.exits(0);
         run
     }

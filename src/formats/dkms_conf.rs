@@ -32,8 +32,8 @@ pub struct DkmsConf {
     /// Apart from modcheck's gate.
     pub has_pre_install: bool,
     pub pre_build: Value<String>,
-    /// The last `MAKE`, with what is not known left as it is written.
-    pub make: Option<String>,
+    /// Each value that `MAKE` is given, with what is not known left as it is written.
+    pub makes: Vec<String>,
     pub sets_make: bool,
     /// Whether it builds with one plain make, to which words can be appended.
     pub has_simple_make: bool,
@@ -82,7 +82,7 @@ impl DkmsConf {
             no_weak_modules: setting(&script, "NO_WEAK_MODULES"),
             has_pre_install: last("PRE_INSTALL").is_some_and(|hook| !without_gate(&hook).is_empty()),
             pre_build: script.value("PRE_BUILD"),
-            make: script.of("MAKE").next_back().map(|make| make.text.clone()),
+            makes: script.of("MAKE").map(|make| make.text.clone()).collect(),
             sets_make: makes().next().is_some(),
             has_simple_make: !includes_another && makes().all(is_one_make),
             unread: None,
@@ -196,7 +196,7 @@ DEST_MODULE_NAME[1]=\"$PACKAGE_NAME-drm\"\nx && BUILT_MODULE_NAME[3]=perhaps",
     #[test]
     fn a_reduced_file_still_adds_to_the_one_before_it() {
         let reduced = reduced("secret=1\nMAKE[0]+=\" V=1\"", None);
-        assert_eq!(DkmsConf::read("MAKE=make", &[reduced.clone()], true).make.unwrap(), "make V=1", "{reduced}");
+        assert_eq!(DkmsConf::read("MAKE=make", std::slice::from_ref(&reduced), true).makes[1], "make V=1", "{reduced}");
         assert!(!reduced.contains("secret"));
     }
 }

@@ -347,3 +347,15 @@ fn one_object_with_the_kernels_header_is_not_excused_by_another_with_ofeds() {
     machine.write(&format!("{OFED_TREE}/{VERBS}"), "#include_next <rdma/ib_verbs.h>\n");
     assert_cleared(&machine.check_built(&kernel.rdma_user("user", OFED)));
 }
+
+#[test]
+fn a_provider_with_no_record_needs_evidence_where_the_kernel_s_headers_declare_what_it_replaces() {
+    let helper = |origin: &str| Kernel::debian().module("helper").export("helper_alloc", origin);
+    let kernel = Kernel::debian().shipping("lib", helper(KERNEL));
+    let (machine, user) = (Machine::with(&kernel), kernel.module("user").uses(&helper(OWN)));
+    machine.install_all(&kernel, &[&helper(OWN)]);
+    let check = || machine.json(&["check", &machine.built(&user)]).only();
+    assert_eq!(check().loads().codes("warning"), ["evidence-missing"]);
+    machine.write(&format!("{}/include/linux/helper.h", kernel.sources()), "struct helper *helper_alloc(void);\n");
+    check().is("unknown");
+}

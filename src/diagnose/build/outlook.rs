@@ -215,7 +215,7 @@ impl<'a> BuildEvidence<'a> {
     fn of_machine(&self, package: &ModulePackage) -> Vec<Problem> {
         let mut problems = if self.builder.is_none() { self.last_build(package) } else { Vec::new() };
         let has_failed = cause::verdict(&problems) == Verdict::Refused;
-        let (builder, make) = (self.builder.map_or(self.machine, |it| &it.machine), package.conf.make.as_deref());
+        let (builder, make) = (self.builder.map_or(self.machine, |it| &it.machine), package.conf.makes.last());
         let chooses_tools =
             make.is_some_and(|make| ["CC=", "LLVM=", "BTF"].iter().any(|setting| make.contains(setting)));
         problems.extend(prerequisites::headers(self.target, self.upgrade));

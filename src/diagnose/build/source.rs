@@ -98,7 +98,7 @@ impl<'t> Checker<'t> {
             return Some(Recipe::BadConf(conf.lacks));
         }
         // Without MAKE, DKMS calls Kbuild itself.
-        let command = conf.make.as_ref()?;
+        let command = conf.makes.last()?;
         let names_kernel = ["kernelver", "kernel_source_dir"].iter().any(|name| command.contains(name));
         let is_plain = !names_kernel && conf.pre_build == Value::Unset;
         match () {

@@ -56,16 +56,13 @@ impl Rebuild<'_> {
 
     /// The first word for a variable replaces what an earlier fix gave it, but adds to what the package's `MAKE` does.
     fn after_own_make(&self, words: &mut [String]) {
-        let files = self.from.dkms.map(Package::script_files).unwrap_or_default();
-        let conf: Vec<String> = files.iter().filter_map(|file| self.target.root().text(file)).collect();
-        let conf = conf.join("\n").replace("\\\n", " ");
+        let makes = self.from.dkms.map(|package| self.target.dkms_conf(package).makes).unwrap_or_default();
+        let is_earlier_fix = |make: &&String| make.contains(DEFAULT_MAKE) || make.starts_with("export MAKEFLAGS='--");
         let is_providers =
             |text: &str| self.stacks().any(|stack| text.split('/').any(|part| stack.record.names_dir(part)));
         for variable in [TABLES, INCLUDES] {
-            let mut own = conf
-                .lines()
-                .filter(|line| !line.contains(DEFAULT_MAKE))
-                .filter_map(|line| Some(line.split('#').next()?.split_once(variable)?.1));
+            let mut own =
+                makes.iter().filter(|make| !is_earlier_fix(make)).filter_map(|make| Some(make.split_once(variable)?.1));
             let operator = if own.any(|rest| !is_providers(rest)) { "+=" } else { "=" };
             if let Some(word) = words.iter_mut().find(|word| word.starts_with(variable)) {
                 *word = format!("{variable}{operator}{}", word.split_once('=').unwrap_or_default().1);

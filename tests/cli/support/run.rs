@@ -136,7 +136,11 @@ impl Machine {
         // It refuses a machine that has no one kernel, or that it cannot read whole.
         let saved = self.run(&["snapshot", "-o", path]);
         if saved.status != 0 {
-            assert!(report.is_incomplete() || saved.stderr.contains("would be incomplete"), "only the snapshot fails in {arguments:?}: {}", saved.stderr);
+            assert!(
+                report.is_incomplete() || saved.stderr.contains("would be incomplete"),
+                "only the snapshot fails in {arguments:?}: {}",
+                saved.stderr
+            );
             return report;
         }
         let outline = |report: &Report| -> Vec<_> {

@@ -130,8 +130,19 @@ fn problem(context: &Context<'_>, analysis: &Analysis, record: &Provider) -> Opt
             false => !unmatched.is_empty(),
         };
     let lacks_kernel_headers = !unmatched.is_empty() && target.values.get("kernel_build").is_none();
-    is_in_doubt
-        .then(|| Problem::new(Effect::Undecided, Unknown::Headers { below, lacks_kernel_headers }).with(unmatched))
+    is_in_doubt.then(|| {
+        let mut imports = analysis.bindings().filter(is_typed).map(|binding| binding.import.name.clone());
+        let is_replaced = !record.name.is_empty() || imports.any(|name| is_in_kernel_headers(target, &name));
+        let effect = if is_replaced { Effect::Undecided } else { Effect::Warns };
+        Problem::new(effect, Unknown::Headers { below, lacks_kernel_headers }).with(unmatched)
+    })
+}
+
+/// Many in-tree modules keep their headers to themselves. With no record, only this shows that the kernel has others
+/// to compile against.
+fn is_in_kernel_headers(target: &Target, symbol: &str) -> bool {
+    let mut files = target.headers_with_older().first().into_iter().flat_map(|headers| headers.read().files());
+    files.any(|(_, text)| memchr::memmem::find(text, symbol.as_bytes()).is_some())
 }
 
 /// Whether an import may carry other structures than the kernel's headers give it. Equal CRCs show that it does not.

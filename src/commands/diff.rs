@@ -11,7 +11,7 @@ use crate::model::{Name, Set};
 use crate::system::kernel::exports::Coverage;
 use crate::system::kernel::module_file::ModuleFile;
 use crate::system::kernel::target::Target;
-use crate::wording::unknown::shortfall;
+use crate::wording::unknown::missing_exports;
 
 struct Side<'t> {
     target: &'t Target,
@@ -25,7 +25,7 @@ impl<'t> Side<'t> {
         let table = target
             .exports
             .symbols()
-            .ok_or_else(|| Error::at(&target.name, shortfall(&target.exports.shortfall(inventory))))?;
+            .ok_or_else(|| Error::at(&target.name, missing_exports(&target.exports.missing_exports(inventory))))?;
         let lists_modules = target.exports.coverage() != Coverage::Vmlinux;
         let is_a_stacks = |name: &str| target.stacks().iter().any(|stack| stack.record.modules.matches(name));
         let mut copies: Vec<_> = inventory

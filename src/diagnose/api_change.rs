@@ -1,9 +1,9 @@
-//! How the kernel's API changed, as far as a compiler's complaint, the installed headers and the table show it.
+//! How the kernel's API changed, as far as a compiler's error, the installed headers and the table show it.
 
 use crate::failures::kernel_api::{Changed, Sighting};
 use crate::knowledge::api_changes;
 use crate::model::api_change::{ApiChange, ChangeKind, When};
-use crate::model::complaint::{Complaint, struct_tags, words};
+use crate::model::compiler_error::{CompilerError, struct_tags, words};
 use crate::model::declaration::{Declaration, Difference, Lookup};
 use crate::model::release::Release;
 use crate::model::{Name, distinct, only};
@@ -13,22 +13,22 @@ use crate::system::kernel::header_search::{InstalledHeaders, KernelHeaders};
 pub const NO_EXTRA_CFLAGS: &str = "6.15";
 
 /// `headers` are the failing kernel's and then older kernels', or none.
-pub fn find(complaint: &Complaint, kernel: Option<&str>, headers: &[InstalledHeaders]) -> Option<Changed> {
+pub fn find(compiler_error: &CompilerError, kernel: Option<&str>, headers: &[InstalledHeaders]) -> Option<Changed> {
     use ChangeKind::*;
     let search = Search::new(kernel, headers);
-    let mut changed = match complaint {
-        Complaint::Undeclared(name) => search.gone(name, Removed).or_else(|| search.needs_include(name)),
-        Complaint::NoMember { owner, member } => {
+    let mut changed = match compiler_error {
+        CompilerError::Undeclared(name) => search.gone(name, Removed).or_else(|| search.needs_include(name)),
+        CompilerError::NoMember { owner, member } => {
             // A macro can stand for a member.
             search.gone(&format!("{owner}.{member}"), MemberRemoved).or_else(|| {
                 let is_alias = member.strip_prefix(owner.as_str()).is_some_and(|rest| rest.starts_with('_'));
                 search.gone(member, Removed).filter(|_| is_alias)
             })
         }
-        Complaint::Arguments(name) => search.retyped(name, Arguments),
-        Complaint::MemberType { member, expected, given } => search.member_type(member, expected, given),
-        Complaint::NoHeader(header) => search.header(header),
-        Complaint::Redeclared { .. } => None,
+        CompilerError::Arguments(name) => search.retyped(name, Arguments),
+        CompilerError::MemberType { member, expected, given } => search.member_type(member, expected, given),
+        CompilerError::NoHeader(header) => search.header(header),
+        CompilerError::Redeclared { .. } => None,
     }?;
     // The table's replacement may be newer than this kernel, or gone from it too.
     let is_absent = |name: &Name| !name.ends_with(".h") && search.look_up(name) == Lookup::Absent;

@@ -19,7 +19,7 @@ use crate::model::package::PackageId;
 use crate::model::report::Verdict;
 use crate::model::signature::Algorithm;
 use crate::system::kernel::depmod_index::IndexFault;
-use crate::system::kernel::exports::Shortfall;
+use crate::system::kernel::exports::MissingExports;
 use crate::system::kernel::module_tree::DanglingLink;
 use crate::system::machine::holders::Holders;
 use crate::system::machine::keyring::KeyFault;
@@ -266,7 +266,7 @@ pub enum Installation {
 
 #[derive(Clone)]
 pub enum Unknown {
-    Exports(Shortfall, usize),
+    Exports(MissingExports, usize),
     Release,
     Family,
     Option(&'static str),

@@ -20,7 +20,7 @@ pub enum Action {
 
 /// Why a cause does not count.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Excuse {
+pub enum Exemption {
     /// The position of an `[[accept]]` entry.
     Entry(usize),
     UnusedDummy,
@@ -35,37 +35,37 @@ pub enum Excuse {
 pub struct Decision {
     pub action: Action,
     /// If there are any, the module is accepted.
-    pub excuses: Vec<Excuse>,
+    pub exemptions: Vec<Exemption>,
 }
 
 pub struct Policy<'a> {
     pub accepted: &'a [Acceptance],
-    /// Whether the machine uses a module. With this, what a healthy host has in plenty is excused: dummies that nothing
+    /// Whether the machine uses a module. With this, what a healthy host has in plenty is exempt: dummies that nothing
     /// uses, and modules that are disabled on purpose.
     pub is_in_use: Option<&'a (dyn Fn(&str) -> bool + Sync)>,
 }
 
 impl Policy<'_> {
-    /// A module is accepted if each of its gravest causes is excused.
+    /// A module is accepted if each of its gravest causes is exempt.
     pub fn decide(&self, diagnosis: &Diagnosis<'_>) -> Decision {
         if diagnosis.problems.iter().any(|problem| problem.effect == Effect::Skipped) {
-            return Decision { action: Action::Allow, excuses: vec![Excuse::ExcludedAndUnneeded] };
+            return Decision { action: Action::Allow, exemptions: vec![Exemption::ExcludedAndUnneeded] };
         }
         let problems = || diagnosis.problems.iter().filter(|problem| problem.severity() != Severity::Note);
         let gravest = problems().map(Problem::severity).min();
-        let excuses = problems().filter(|problem| Some(problem.severity()) == gravest);
-        match excuses.map(|problem| self.excuse(diagnosis, problem, false)).collect::<Option<Vec<Excuse>>>() {
-            Some(excuses) => Decision { action: Action::Allow, excuses },
+        let exemptions = problems().filter(|problem| Some(problem.severity()) == gravest);
+        match exemptions.map(|problem| self.exemption(diagnosis, problem, false)).collect::<Option<Vec<Exemption>>>() {
+            Some(exemptions) => Decision { action: Action::Allow, exemptions },
             None => {
                 let actions = problems().map(|problem| self.action(diagnosis, problem, false));
-                Decision { action: actions.max().unwrap_or(Action::Block), excuses: Vec::new() }
+                Decision { action: actions.max().unwrap_or(Action::Block), exemptions: Vec::new() }
             }
         }
     }
 
     fn action(&self, diagnosis: &Diagnosis<'_>, problem: &Problem, is_below: bool) -> Action {
         match &problem.cause {
-            _ if self.excuse(diagnosis, problem, is_below).is_some() => Action::Allow,
+            _ if self.exemption(diagnosis, problem, is_below).is_some() => Action::Allow,
             _ if problem.severity() != Severity::Error => Action::Warn,
             // A module is signed again, or its key enrolled, where it is installed, so the install has to come first.
             Cause::BadSignature(BadSignature::Untrusted { .. } | BadSignature::Algorithm(_)) => Action::Warn,
@@ -76,27 +76,27 @@ impl Policy<'_> {
         }
     }
 
-    fn excuse(&self, diagnosis: &Diagnosis<'_>, problem: &Problem, is_below: bool) -> Option<Excuse> {
+    fn exemption(&self, diagnosis: &Diagnosis<'_>, problem: &Problem, is_below: bool) -> Option<Exemption> {
         let (module, kernel, code) = (diagnosis.name(), diagnosis.kernel.as_deref()?, problem.code());
         if let Some(entry) = self.accepted.iter().position(|entry| entry.covers(module, kernel, code)) {
-            return Some(Excuse::Entry(entry));
+            return Some(Exemption::Entry(entry));
         }
         let is_unused = || self.is_in_use.is_some_and(|is_in_use| !is_in_use(module));
         let is_in_tree = diagnosis.file.as_ref().is_some_and(|file| file.is_in_tree());
         match &problem.cause {
-            _ if code == Code::DummyModule => is_unused().then_some(Excuse::UnusedDummy),
+            _ if code == Code::DummyModule => is_unused().then_some(Exemption::UnusedDummy),
             // An entry's code also covers a module that fails only because its dependencies fail with that code.
             Cause::Dependency(Dependency::Failed(failed)) => {
                 let errors =
                     if failed.errors.is_empty() { std::slice::from_ref(&failed.problem) } else { &failed.errors };
-                let excuses: Option<Vec<Excuse>> =
-                    errors.iter().map(|error| self.excuse(diagnosis, error, true)).collect();
-                excuses?.first().copied()
+                let exemptions: Option<Vec<Exemption>> =
+                    errors.iter().map(|error| self.exemption(diagnosis, error, true)).collect();
+                exemptions?.first().copied()
             }
             // SUSE refuses an unsupported module by default, which is nobody's intention for one that was added.
             Cause::Blocked(Blocked::Unsupported(_)) if !is_in_tree => None,
-            Cause::Blocked(_) if is_below => is_unused().then_some(Excuse::Disabled),
-            Cause::Blocked(_) => self.is_in_use.map(|_| Excuse::Disabled),
+            Cause::Blocked(_) if is_below => is_unused().then_some(Exemption::Disabled),
+            Cause::Blocked(_) => self.is_in_use.map(|_| Exemption::Disabled),
             _ => None,
         }
     }
@@ -108,13 +108,13 @@ pub fn of_missing(
     outlook: &Outlook,
     target: &Target,
     is_in_use: &dyn Fn(&str) -> bool,
-) -> Option<Excuse> {
+) -> Option<Exemption> {
     let is_needed = |name: &Name| is_in_use(name) && !target.inventory.has(name);
     match outlook.state {
-        State::Skipped(SkipReason::Excluded) if !package.modules.iter().any(is_needed) => Some(Excuse::Excluded),
-        _ if target.is_older_than(target.machine.live.release.as_ref()) => Some(Excuse::OlderKernel),
+        State::Skipped(SkipReason::Excluded) if !package.modules.iter().any(is_needed) => Some(Exemption::Excluded),
+        _ if target.is_older_than(target.machine.live.release.as_ref()) => Some(Exemption::OlderKernel),
         State::Skipped(SkipReason::NoAutoinstall) if !package.modules.iter().any(|name| is_in_use(name)) => {
-            Some(Excuse::OnRequest)
+            Some(Exemption::OnRequest)
         }
         _ => None,
     }

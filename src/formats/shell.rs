@@ -285,7 +285,7 @@ impl<'t> Reader<'t> {
     }
 
     fn doubt_names(&mut self, text: &str) {
-        let names = crate::model::complaint::words(text);
+        let names = crate::model::compiler_error::words(text);
         // Each of many nested expansions would repeat the names of all those in it.
         let names = if text.len() < 200 { names.collect() } else { vec![ANY] };
         names.into_iter().for_each(|name| self.script.add(Assignment::unknown(name)));

@@ -63,7 +63,7 @@ impl Manager {
     }
 
     /// What keeps it from running its file, with the remedy.
-    pub(super) fn obstacle(self, root: &Root, file: &str) -> Option<String> {
+    pub(super) fn blocker(self, root: &Root, file: &str) -> Option<String> {
         let switched_off = |conf: &str, key: &str| {
             let value = main_option(root, conf, key)?.to_lowercase();
             ["0", "no", "false", "off"].contains(&&*value).then(|| format!("{conf} has {key}={value}; set it to 1"))

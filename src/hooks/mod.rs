@@ -46,7 +46,7 @@ pub fn settings(root: &Root) -> Result<Option<Settings>> {
 /// For each package manager that is installed.
 pub fn parts(root: &Root) -> Vec<Part> {
     let part = |(manager, file): (Manager, String)| {
-        let problem = manager.obstacle(root, &file).or_else(|| match examine_part(root, manager, &file) {
+        let problem = manager.blocker(root, &file).or_else(|| match examine_part(root, manager, &file) {
             Ok(Found::Ours(())) => None,
             Ok(Found::Absent) => Some(format!("{file} is missing; enable the hook again")),
             Ok(Found::Changed(problem) | Found::Foreign(problem)) | Err(problem) => Some(problem.to_string()),

@@ -20,7 +20,7 @@ pub(super) fn check(attempt: &Attempt<'_>, step: &mut Step<'_>) {
     let gives_reasons = kernel.has(Trait::SignatureReasons);
     // RHEL 8 names the module before it knows the name.
     let (name, start) = if gives_reasons { ("module", "") } else { ("(null)", "Module is ") };
-    let complaint = match signature {
+    let compiler_error = match signature {
         SignatureStatus::StrayFields => Some(format!("{name}: PKCS#7 signature info has unexpected non-zero params")),
         SignatureStatus::Unsupported if attempt.signature_style != Some(SignatureStyle::Pkcs7) => {
             Some(format!("{name}: {start}not signed with expected PKCS#7 message"))
@@ -28,7 +28,7 @@ pub(super) fn check(attempt: &Attempt<'_>, step: &mut Step<'_>) {
         _ => None,
     };
     let complains = gives_reasons || kernel.has(Trait::EarlyLockdown);
-    if let Some(line) = complaint.filter(|_| complains && known_style == SignatureStyle::Pkcs7) {
+    if let Some(line) = compiler_error.filter(|_| complains && known_style == SignatureStyle::Pkcs7) {
         step.log(line);
     }
     // These are fatal even where an unsigned module would load.

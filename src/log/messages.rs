@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use crate::failures::{BuildFailure, Recipe, Unrecognized};
 use crate::model::Name;
-use crate::model::complaint::Complaint;
+use crate::model::compiler_error::CompilerError;
 use crate::model::errno::Errno;
 use crate::model::package::PackageId;
 
@@ -36,7 +36,7 @@ pub struct Log {
     pub with_headers: Vec<Name>,
     /// The modules that it shows to have loaded.
     pub loaded: Vec<Name>,
-    /// The first error of each speaker that is no known message.
+    /// The first error from each source that is no known message.
     pub unknown_errors: Vec<UnknownError>,
     /// The first failure of each module that loaded later. These are no longer among the subjects.
     pub superseded: Vec<(Name, Seen)>,
@@ -48,11 +48,11 @@ pub struct Log {
 #[derive(Clone, Debug)]
 pub struct UnknownError {
     pub seen: Seen,
-    pub speaker: Speaker,
+    pub log_source: LogSource,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Speaker {
+pub enum LogSource {
     /// A part of a module's build or installation.
     Build,
     Program,
@@ -217,7 +217,7 @@ pub enum BuildMessage {
     Compiler {
         file: String,
         error: String,
-        complaint: Option<Complaint>,
+        compiler_error: Option<CompilerError>,
     },
     /// By a `BUILD_EXCLUSIVE` setting. DKMS calls that an error or a warning, by its version.
     Excluded {

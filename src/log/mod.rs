@@ -5,7 +5,7 @@
 
 mod binary;
 mod clean;
-mod complaint;
+mod compiler_error;
 mod fold;
 mod forms;
 mod history;

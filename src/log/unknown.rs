@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use aho_corasick::{AhoCorasick, Input};
 
 use super::fold::Fold;
-use super::messages::{Seen, Speaker, UnknownError};
+use super::messages::{LogSource, Seen, UnknownError};
 use super::origin::{self, Origin};
 use crate::formats::log_pattern::{LONGEST_LINE, Slot, flowed};
 use crate::model::module_name;
@@ -90,30 +90,30 @@ pub fn gather(text: &[u8], offset: u64, fold: &mut Fold) {
         let start = memchr::memrchr2(b'\n', b'\r', &text[next..hit.start()]).map_or(next, |at| next + at + 1);
         next = memchr::memchr2(b'\n', b'\r', &text[hit.end()..]).map_or(text.len(), |at| hit.end() + at);
         let line = String::from_utf8_lossy(&text[start..next.min(start + LONGEST_LINE)]);
-        if let Some((speaker, message)) = error_in(&line, fold) {
-            add(speaker, message, offset + start as u64, fold);
+        if let Some((log_source, message)) = error_in(&line, fold) {
+            add(log_source, message, offset + start as u64, fold);
         }
     }
 }
 
-fn add(speaker: Speaker, message: &str, position: u64, fold: &mut Fold) {
+fn add(log_source: LogSource, message: &str, position: u64, fold: &mut Fold) {
     let (errors, history) = (&mut fold.log.unknown_errors, &fold.history);
     errors.retain(|error| !history.is_past(error.seen.position));
-    if errors.len() < MOST_SPEAKERS && errors.iter().all(|error| error.speaker != speaker) {
-        let kernel = fold.building_for.clone().filter(|_| speaker == Speaker::Build).or(fold.log.running.clone());
+    if errors.len() < MOST_SPEAKERS && errors.iter().all(|error| error.log_source != log_source) {
+        let kernel = fold.building_for.clone().filter(|_| log_source == LogSource::Build).or(fold.log.running.clone());
         let seen = Seen { count: 1, text: flowed(message.as_bytes()), kernel, position, is_past: false, source: None };
-        errors.push(UnknownError { seen, speaker });
+        errors.push(UnknownError { seen, log_source });
     }
 }
 
-fn error_in<'l>(line: &'l str, fold: &Fold) -> Option<(Speaker, &'l str)> {
+fn error_in<'l>(line: &'l str, fold: &Fold) -> Option<(LogSource, &'l str)> {
     let (origin, message) = origin::split(line);
-    let speaker = match origin {
+    let log_source = match origin {
         Origin::Kernel => of_kernel(message)?,
         Origin::Service("systemd") => {
             let is_of_modules = MODULE_UNITS.iter().any(|unit| message.contains(unit));
             ((message.starts_with("Failed to start") || message.contains("Failed with result")) && is_of_modules)
-                .then_some(Speaker::Program)?
+                .then_some(LogSource::Program)?
         }
         _ if !origin.may_be_about_modules() || line.starts_with(CONTINUATION) => return None,
         _ => {
@@ -135,10 +135,10 @@ fn error_in<'l>(line: &'l str, fold: &Fold) -> Option<(Speaker, &'l str)> {
             let is_build = fold.package.is_some()
                 || fold.building_for.is_some()
                 || ["error!", "dkms", "akmod", "build", "compil", "make"].iter().any(|word| lower.contains(word));
-            if is_build { Speaker::Build } else { Speaker::Program }
+            if is_build { LogSource::Build } else { LogSource::Program }
         }
     };
-    Some((speaker, message))
+    Some((log_source, message))
 }
 
 fn is_line_number(byte: u8) -> bool {
@@ -161,23 +161,23 @@ fn has_label(mut message: &str) -> bool {
 }
 
 /// Healthy machines log errors of firmware and of absent devices, so the driver's name has to decide.
-fn of_kernel(message: &str) -> Option<Speaker> {
+fn of_kernel(message: &str) -> Option<LogSource> {
     if message.starts_with("Kernel panic") {
-        return Some(Speaker::Kernel(None));
+        return Some(LogSource::Kernel(None));
     }
     if message.starts_with("NVRM:") {
         return NVIDIA_FAULTS
             .iter()
             .any(|words| message.contains(words))
-            .then(|| Speaker::Kernel(Some("nvidia".into())));
+            .then(|| LogSource::Kernel(Some("nvidia".into())));
     }
     let driver = module_name(&message[..Slot::Name.at_start(message.as_bytes())?]);
     if message.contains(": probe ") && message.contains(" failed with error ") {
-        return Some(Speaker::Probe(driver));
+        return Some(LogSource::Probe(driver));
     }
     let lower = message.to_ascii_lowercase();
     // Drivers ask for optional firmware.
     let is_error =
         [" failed", " error:", " fatal"].iter().any(|word| lower.contains(word)) && !lower.contains("firmware");
-    is_error.then_some(Speaker::Driver(driver))
+    is_error.then_some(LogSource::Driver(driver))
 }

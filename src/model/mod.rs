@@ -3,7 +3,7 @@
 pub mod api_change;
 pub mod arch;
 pub mod command;
-pub mod complaint;
+pub mod compiler_error;
 pub mod declaration;
 pub mod diff;
 pub mod errno;

@@ -26,7 +26,7 @@ use crate::failures::{BuildFailure, BuildRemedy};
 use crate::knowledge::provider::Provider;
 use crate::model::command::Command;
 use crate::system::kernel::depmod_index::IndexFault;
-use crate::system::kernel::exports::{Coverage, Shortfall};
+use crate::system::kernel::exports::{Coverage, MissingExports};
 use crate::system::kernel::target::Target;
 
 /// Alternatives, best first. A cause that only a person can fix has none.
@@ -121,9 +121,8 @@ fn for_file(problem: &Problem, target: &Target, analysis: &Analysis) -> Option<V
                     .run(Command::new(["rmmod"]).args(target.machine.live.unload_order(names))),
             ]
         }
-        Cause::Unknown(Unknown::Exports(shortfall, _)) => {
-            let is_denied =
-                matches!(shortfall, Shortfall::NoSymvers(error) | Shortfall::UnreadModule(error) if error.is_denied);
+        Cause::Unknown(Unknown::Exports(missing_exports, _)) => {
+            let is_denied = matches!(missing_exports, MissingExports::NoSymvers(error) | MissingExports::UnreadModule(error) if error.is_denied);
             let headers = headers().filter(|_| target.exports.coverage() != Coverage::Whole);
             is_denied.then(|| Remedy::new(Action::RunAsRoot)).into_iter().chain(headers).collect()
         }

@@ -5,7 +5,7 @@ use super::text::{About, Text, say};
 use crate::diagnose::cause::{Assumption, Below, Unknown};
 use crate::model::kmod::Install;
 use crate::model::prose::{count, list};
-use crate::system::kernel::exports::{Coverage, Shortfall};
+use crate::system::kernel::exports::{Coverage, MissingExports};
 
 pub fn unknown(cause: &Unknown, about: About<'_>) -> Text {
     const NAME_IT: &str = "name the kernel with --kernel RELEASE";
@@ -15,7 +15,7 @@ pub fn unknown(cause: &Unknown, about: About<'_>) -> Text {
     };
     match cause {
         Unknown::Exports(reason, imports) => say("not all of the kernel's exports are known")
-            .details([shortfall(reason), format!("{} could not be checked.", count(*imports, "import"))])
+            .details([missing_exports(reason), format!("{} could not be checked.", count(*imports, "import"))])
             .when(about.diagnosis.target.is_some_and(|target| target.exports.coverage() != Coverage::Whole), |text| {
                 text.advise("give the kernel's whole Module.symvers with --symvers FILE")
             }),
@@ -59,12 +59,12 @@ pub fn unknown(cause: &Unknown, about: About<'_>) -> Text {
     }
 }
 
-pub fn shortfall(reason: &Shortfall) -> String {
+pub fn missing_exports(reason: &MissingExports) -> String {
     match reason {
-        Shortfall::NoSymvers(error) => format!("There is no usable Module.symvers, and {error}."),
-        Shortfall::PartialList(path) => format!("{path} lists only some of the kernel's exports."),
-        Shortfall::UnreadModule(error) => format!("Not all of the installed modules could be read: {error}."),
-        Shortfall::NoModules => "The in-tree modules are not here.".to_owned(),
+        MissingExports::NoSymvers(error) => format!("There is no usable Module.symvers, and {error}."),
+        MissingExports::PartialList(path) => format!("{path} lists only some of the kernel's exports."),
+        MissingExports::UnreadModule(error) => format!("Not all of the installed modules could be read: {error}."),
+        MissingExports::NoModules => "The in-tree modules are not here.".to_owned(),
     }
 }
 

@@ -79,7 +79,7 @@ fn an_in_tree_module_in_use_is_lost_only_if_nothing_takes_its_place() {
     let kernel = lost.iter().fold(base.clone(), |kernel, module| kernel.shipping("fs", module.clone()));
     let next = base.successor(NEXT_RELEASE);
     let machine = Machine::with(&kernel);
-    machine.install_kernel(&next.clone().shipping("fs", next.module("heir").tag("alias", "fs-kept")));
+    machine.install_kernel(&next.clone().shipping("fs", next.module("successor").tag("alias", "fs-kept")));
     machine.remove(&format!("{}/modules.alias", next.dir()));
     machine.boot(&kernel, "");
     lost[..3].iter().for_each(|module| machine.load(module, &[]));
@@ -94,16 +94,16 @@ fn weak_modules_carries_over_only_what_fits() {
         Kernel { release: "5.14.0-503.el9.x86_64".into(), ..kernel.clone() }.exporting(Export::new("toy", "new"));
     let (machine, elsewhere) = (Machine::with(&kernel), Machine::with(&next));
     machine.boot(&kernel, "");
-    let misfit = kernel.module("misfit").import("toy", "old").export("misfit_call", OWN);
-    for module in [&kernel.module("fits"), &misfit, &kernel.module("above").uses(&misfit)] {
+    let mismatched = kernel.module("mismatched").import("toy", "old").export("mismatched_call", OWN);
+    for module in [&kernel.module("fits"), &mismatched, &kernel.module("above").uses(&mismatched)] {
         machine.install(&kernel, &format!("extra/{}", module.name), module);
     }
     machine.install(&kernel, "updates", &kernel.module("unseen"));
     elsewhere.run(&["snapshot", "-o", "next.snapshot"]).exits(0);
     let report = preflight(&machine, &["-k", &elsewhere.work("next.snapshot")]);
     report.exits(1).module("fits").loads();
-    assert_eq!(report.with_verdict("refused"), ["above", "misfit", "unseen"]);
-    let finding = report.module("misfit").refused_for("module-missing");
+    assert_eq!(report.with_verdict("refused"), ["above", "mismatched", "unseen"]);
+    let finding = report.module("mismatched").refused_for("module-missing");
     assert_eq!(finding.symbol_names(), ["toy"]);
     assert_has(&finding.commands(), &["yum upgrade '--exclude=kernel*'"]);
 

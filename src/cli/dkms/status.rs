@@ -88,7 +88,7 @@ fn row(root: &Root, dkms: &Dkms, added: bool, package: String) -> Row {
         Err(error) => (State::Broken, false, Some(error.to_string())),
         Ok(None) => (State::Disabled, false, None),
         Ok(Some(block)) => {
-            let problem = gate::obstacle(root, dkms, &package, &block);
+            let problem = gate::blocker(root, dkms, &package, &block);
             (if problem.is_some() { State::Broken } else { State::Enabled }, block.strict, problem)
         }
     };

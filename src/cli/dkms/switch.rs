@@ -73,8 +73,8 @@ pub fn enable(root: &Root, arguments: Enable) -> Result<Status> {
             (false, false) => "",
         };
         page.line(format!("{name}: the gate is {already}enabled{strict} in {}", settings_file(name)));
-        if let Some(obstacle) = gate::obstacle(root, &dkms, name, block) {
-            page.labelled(Style::Warning, "warning", &format!("it will stop nothing yet: {obstacle}"));
+        if let Some(blocker) = gate::blocker(root, &dkms, name, block) {
+            page.labelled(Style::Warning, "warning", &format!("it will stop nothing yet: {blocker}"));
         }
     }
     output::print(&page.finish()).map(|()| Status::Passed)

@@ -11,7 +11,7 @@ use crate::diagnose::in_use::lost;
 use crate::diagnose::load::analyzer::Analyzer;
 use crate::diagnose::load::context::Options;
 use crate::diagnose::load::of_file;
-use crate::diagnose::policy::{self, Excuse};
+use crate::diagnose::policy::{self, Exemption};
 use crate::model::package::PackageId;
 use crate::model::report::Verdict;
 use crate::model::{Map, Name, distinct};
@@ -39,7 +39,7 @@ impl<'t> Modules<'t> {
         outlook: &Outlook,
     ) -> Vec<Diagnosis<'t>> {
         let is_used = |name: &str| self.needs.by_module.contains_key(name);
-        let is_skipped = policy::of_missing(package, outlook, self.target, &is_used) == Some(Excuse::Excluded);
+        let is_skipped = policy::of_missing(package, outlook, self.target, &is_used) == Some(Exemption::Excluded);
         let of_module = |name: Name| {
             let copy = self.after.inventory.selected(&name).filter(|copy| !copy.is_in_tree_path);
             let is_made =

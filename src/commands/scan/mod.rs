@@ -14,7 +14,7 @@ use crate::diagnose::in_use;
 use crate::diagnose::load::analyzer::Analyzer;
 use crate::diagnose::load::context::{LoadTime, Options};
 use crate::diagnose::load::diagnose;
-use crate::diagnose::policy::{Decision, Excuse, Policy};
+use crate::diagnose::policy::{Decision, Exemption, Policy};
 use crate::model::error::{Error, Result};
 use crate::model::prose::{count, first_of, list};
 use crate::model::report::{ModuleResult, Report, Verdict};
@@ -121,7 +121,7 @@ fn scan_one(
     if scope == Scope::InUse {
         add_what_boot_needs(&analyzer, &usage, &mut diagnoses, &mut report);
     }
-    let excused = packages::add_missing(target, scope, &|name| usage.reasons.contains_key(name), &mut diagnoses);
+    let exempt = packages::add_missing(target, scope, &|name| usage.reasons.contains_key(name), &mut diagnoses);
 
     let is_in_use = |name: &str| usage.reasons.contains_key(name) || !usage.unread.is_empty();
     let policy = Policy { accepted, is_in_use: if scope == Scope::InUse { None } else { Some(&is_in_use) } };
@@ -132,14 +132,14 @@ fn scan_one(
         .collect();
     for (diagnosis, result) in diagnoses.iter().zip(results) {
         let mut decision = policy.decide(diagnosis);
-        decision.excuses.extend(excused.get(diagnosis.name()));
+        decision.exemptions.extend(exempt.get(diagnosis.name()));
         used.extend(
             decision
-                .excuses
+                .exemptions
                 .iter()
-                .filter_map(|excuse| if let Excuse::Entry(entry) = excuse { Some(*entry) } else { None }),
+                .filter_map(|exemption| if let Exemption::Entry(entry) = exemption { Some(*entry) } else { None }),
         );
-        dummies.extend(decision.excuses.contains(&Excuse::UnusedDummy).then(|| diagnosis.name()));
+        dummies.extend(decision.exemptions.contains(&Exemption::UnusedDummy).then(|| diagnosis.name()));
         report.results.push(with_decision(result, &decision, accepted));
     }
     if !dummies.is_empty() {
@@ -152,14 +152,14 @@ fn scan_one(
 }
 
 pub(super) fn with_decision(mut result: ModuleResult, decision: &Decision, accepted: &[Acceptance]) -> ModuleResult {
-    match decision.excuses.first() {
-        Some(Excuse::Entry(entry)) => result.accept(&accepted[*entry].reason),
-        Some(Excuse::UnusedDummy) => result.accept("a dummy that nothing here uses"),
-        Some(Excuse::Disabled) => result.accept("disabled by this machine's configuration"),
-        Some(Excuse::Excluded) => result.accept("its dkms.conf excludes this kernel"),
-        Some(Excuse::ExcludedAndUnneeded) => result.accept("it excludes this kernel, and nothing here needs it"),
-        Some(Excuse::OlderKernel) => result.accept("not built for a kernel that is older than the running one"),
-        Some(Excuse::OnRequest) => result.accept("not in use, and built only on request"),
+    match decision.exemptions.first() {
+        Some(Exemption::Entry(entry)) => result.accept(&accepted[*entry].reason),
+        Some(Exemption::UnusedDummy) => result.accept("a dummy that nothing here uses"),
+        Some(Exemption::Disabled) => result.accept("disabled by this machine's configuration"),
+        Some(Exemption::Excluded) => result.accept("its dkms.conf excludes this kernel"),
+        Some(Exemption::ExcludedAndUnneeded) => result.accept("it excludes this kernel, and nothing here needs it"),
+        Some(Exemption::OlderKernel) => result.accept("not built for a kernel that is older than the running one"),
+        Some(Exemption::OnRequest) => result.accept("not in use, and built only on request"),
         None => {}
     }
     result

@@ -4,7 +4,7 @@ use super::Scope;
 use crate::diagnose::build::missing;
 use crate::diagnose::cause::{Cause, Installation};
 use crate::diagnose::diagnosis::Diagnosis;
-use crate::diagnose::policy::{self, Excuse};
+use crate::diagnose::policy::{self, Exemption};
 use crate::model::{Map, Name};
 use crate::system::kernel::target::Target;
 
@@ -15,16 +15,16 @@ pub fn add_missing<'t>(
     scope: Scope,
     is_in_use: &dyn Fn(&str) -> bool,
     diagnoses: &mut Vec<Diagnosis<'t>>,
-) -> Map<Name, Excuse> {
+) -> Map<Name, Exemption> {
     let is_missing = |diagnosis: &Diagnosis<'_>| {
         matches!(
             diagnosis.problems.first().map(|it| &it.cause),
             Some(Cause::Installation(Installation::Missing { .. }))
         )
     };
-    let mut excused = Map::default();
+    let mut exempt = Map::default();
     if scope == Scope::InUse && !diagnoses.iter().any(is_missing) {
-        return excused;
+        return exempt;
     }
     for (package, outlook) in missing::all(target) {
         if scope == Scope::InUse {
@@ -37,12 +37,12 @@ pub fn add_missing<'t>(
         let diagnosis = missing::diagnosis(target, &package, &outlook);
         // A dangling link has a result already, and an in-tree module of the same name stands in for the package's.
         if diagnoses.iter().all(|known| known.module != diagnosis.module) {
-            excused.extend(
+            exempt.extend(
                 policy::of_missing(&package, &outlook, target, is_in_use)
                     .map(|reason| (diagnosis.name().into(), reason)),
             );
             diagnoses.push(diagnosis);
         }
     }
-    excused
+    exempt
 }

@@ -9,13 +9,13 @@ use crate::diagnose::cause::{Effect, Problem};
 use crate::diagnose::evidence::Evidence;
 use crate::failures::kernel_api::Changed;
 use crate::failures::{BuildFailure, KernelApi, Recipe, UnsupportedKernel};
-use crate::formats::c_source::{self, Index, Kernel, Makefiles, Suspect};
+use crate::formats::c_source::{self, ApiUse, Index, Kernel, Makefiles};
 use crate::formats::dkms_conf::DkmsConf;
 use crate::formats::shell::Value;
 use crate::knowledge::api_changes;
 use crate::knowledge::support::Stated;
 use crate::model::api_change::ChangeKind;
-use crate::model::complaint::Complaint;
+use crate::model::compiler_error::CompilerError;
 use crate::model::release::Release;
 use crate::system::dkms::source::SourceTree;
 use crate::system::kernel::target::Target;
@@ -63,16 +63,16 @@ impl<'t> Checker<'t> {
             (Index::of(headers.files()), generated.map(|(_, bytes)| bytes.text().into_owned() + "\n").collect())
         });
         let has_header = |name: &str| headers.files().binary_search_by(|(known, _)| known.as_str().cmp(name)).is_ok();
-        let mut suspects =
-            c_source::suspects(&files, &makefiles, &Kernel { index, has_header: &has_header, generated });
-        suspects.sort_by_cached_key(|(suspect, _)| promise(suspect));
+        let mut api_uses =
+            c_source::api_uses(&files, &makefiles, &Kernel { index, has_header: &has_header, generated });
+        api_uses.sort_by_cached_key(|(api_use, _)| lookup_order(api_use));
         let is_proprietary = package.present.iter().any(|file| file.module.is_proprietary());
         let (mut lookups, mut has_flags_risk) = (0, false);
-        for (suspect, place) in suspects {
-            let risk = self.at_a_glance(&suspect, &makefiles, is_proprietary).or_else(|| {
+        for (api_use, place) in api_uses {
+            let risk = self.at_a_glance(&api_use, &makefiles, is_proprietary).or_else(|| {
                 lookups += 1;
                 (lookups <= MOST_LOOKUPS)
-                    .then(|| self.look_up(&suspect))?
+                    .then(|| self.look_up(&api_use))?
                     .map(|it| KernelApi::Changed(Box::new(it), None).into())
             });
             let risk = risk.filter(|risk| {
@@ -111,17 +111,17 @@ impl<'t> Checker<'t> {
     }
 
     /// What needs no search of the headers.
-    fn at_a_glance(&self, suspect: &Suspect, makefiles: &Makefiles, is_proprietary: bool) -> Option<BuildFailure> {
+    fn at_a_glance(&self, api_use: &ApiUse, makefiles: &Makefiles, is_proprietary: bool) -> Option<BuildFailure> {
         let is_ignored =
             |option: &str| self.is_from(api_change::NO_EXTRA_CFLAGS) && makefiles.has_only_in_extra_cflags(option);
         let (exports, kernel) = (&self.target.exports, Some(self.target.name.as_str()));
-        match suspect {
-            Suspect::Error(text) => Some(UnsupportedKernel::ReachesError(text.clone()).into()),
-            Suspect::NeedsIncludePath(header) => is_ignored("-I").then(|| Recipe::ExtraCflags(header.clone()).into()),
-            Suspect::Undeclared(name) => {
+        match api_use {
+            ApiUse::Error(text) => Some(UnsupportedKernel::ReachesError(text.clone()).into()),
+            ApiUse::NeedsIncludePath(header) => is_ignored("-I").then(|| Recipe::ExtraCflags(header.clone()).into()),
+            ApiUse::Undeclared(name) => {
                 is_ignored(&format!("-D{name}")).then(|| Recipe::ExtraCflags(name.clone()).into())
             }
-            Suspect::Calls(name) => {
+            ApiUse::Calls(name) => {
                 let change = match exports.get(name) {
                     Some(row) => (row.gpl_only && is_proprietary)
                         .then(|| api_change::of_export(name, ChangeKind::GplOnly, kernel))?,
@@ -133,28 +133,28 @@ impl<'t> Checker<'t> {
         }
     }
 
-    fn look_up(&self, suspect: &Suspect) -> Option<Changed> {
+    fn look_up(&self, api_use: &ApiUse) -> Option<Changed> {
         let (kernel, headers) = (Some(self.target.name.as_str()), self.target.headers_with_older());
-        let complaint = match suspect.clone() {
-            Suspect::Undeclared(name) => Complaint::Undeclared(name),
-            Suspect::Arguments(name) => Complaint::Arguments(name),
-            Suspect::NoMember { owner, member } => Complaint::NoMember { owner, member },
-            Suspect::NoHeader(header) => Complaint::NoHeader(header),
-            Suspect::Callback { owner, member } => return api_change::of_callback(&owner, &member, kernel, headers),
-            Suspect::NeedsIncludePath(_) | Suspect::Calls(_) | Suspect::Error(_) => return None,
+        let compiler_error = match api_use.clone() {
+            ApiUse::Undeclared(name) => CompilerError::Undeclared(name),
+            ApiUse::Arguments(name) => CompilerError::Arguments(name),
+            ApiUse::NoMember { owner, member } => CompilerError::NoMember { owner, member },
+            ApiUse::NoHeader(header) => CompilerError::NoHeader(header),
+            ApiUse::Callback { owner, member } => return api_change::of_callback(&owner, &member, kernel, headers),
+            ApiUse::NeedsIncludePath(_) | ApiUse::Calls(_) | ApiUse::Error(_) => return None,
         };
-        api_change::find(&complaint, kernel, headers)
+        api_change::find(&compiler_error, kernel, headers)
     }
 }
 
-/// The order in which suspects are looked up.
-fn promise(suspect: &Suspect) -> u8 {
-    let (name, unlisted) = match suspect {
-        Suspect::Error(_) => return 0,
-        Suspect::NoHeader(name) | Suspect::Arguments(name) => (name.to_string(), 2),
-        Suspect::NoMember { owner, member } | Suspect::Callback { owner, member } => (format!("{owner}.{member}"), 2),
-        Suspect::Undeclared(name) => (name.to_string(), 3),
-        Suspect::NeedsIncludePath(_) | Suspect::Calls(_) => return 4,
+/// The order in which uses are looked up.
+fn lookup_order(api_use: &ApiUse) -> u8 {
+    let (name, unlisted) = match api_use {
+        ApiUse::Error(_) => return 0,
+        ApiUse::NoHeader(name) | ApiUse::Arguments(name) => (name.to_string(), 2),
+        ApiUse::NoMember { owner, member } | ApiUse::Callback { owner, member } => (format!("{owner}.{member}"), 2),
+        ApiUse::Undeclared(name) => (name.to_string(), 3),
+        ApiUse::NeedsIncludePath(_) | ApiUse::Calls(_) => return 4,
     };
     if api_changes::of(&name).is_empty() { unlisted } else { 1 }
 }

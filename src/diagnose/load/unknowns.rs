@@ -28,8 +28,10 @@ pub fn problems(target: &Target, analysis: &Analysis) -> Vec<Problem> {
         }
     }
     if let number @ 1.. = imports.len() + usize::from(lacks_layout) {
-        problems
-            .insert(0, unknown(Unknown::Exports(target.exports.shortfall(&target.inventory), number)).symbols(imports));
+        problems.insert(
+            0,
+            unknown(Unknown::Exports(target.exports.missing_exports(&target.inventory), number)).symbols(imports),
+        );
     }
     problems.extend(signature::changed(target, analysis));
     problems

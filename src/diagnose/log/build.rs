@@ -11,9 +11,9 @@ use crate::failures::{
     BuildFailure, DkmsState, Headers, KernelApi, Recipe, Toolchain, Unrecognized, UnsupportedKernel,
 };
 use crate::knowledge::provider::Provider;
-use crate::log::messages::{BuildMessage, Message, Ordered, Seen, Speaker, Subject};
+use crate::log::messages::{BuildMessage, LogSource, Message, Ordered, Seen, Subject};
 use crate::model::api_change::ChangeKind;
-use crate::model::complaint::Complaint;
+use crate::model::compiler_error::CompilerError;
 use crate::model::finding::Reason;
 use crate::model::release::Release;
 use crate::model::{Name, distinct};
@@ -51,7 +51,7 @@ pub fn explain(log: &ModuleLog<'_>) -> Vec<Problem> {
 /// The first error of the package's own make.log that is no known message.
 fn unknown_error<'a>(log: &ModuleLog<'a>) -> Option<&'a Seen> {
     let errors = log.facts.log.unknown_errors.iter().filter(|_| holds_make_log(log));
-    errors.filter(|error| error.speaker == Speaker::Build).map(|error| &error.seen).next()
+    errors.filter(|error| error.log_source == LogSource::Build).map(|error| &error.seen).next()
 }
 
 fn holds_make_log(log: &ModuleLog<'_>) -> bool {
@@ -107,8 +107,8 @@ fn causes(log: &ModuleLog<'_>, faults: &[(&BuildMessage, &Seen)]) -> Vec<Problem
         BuildMessage::Failure(BuildFailure::DkmsState(DkmsState::NoSource(_))) => {
             fails(DkmsState::NoSource(package_dir(log)))
         }
-        BuildMessage::Compiler { file, error, complaint } => {
-            compiler(log, file, error, complaint.as_ref(), faults[0].1)
+        BuildMessage::Compiler { file, error, compiler_error } => {
+            compiler(log, file, error, compiler_error.as_ref(), faults[0].1)
         }
         BuildMessage::NoSymbolTable => {
             let recipes = log.built_project().into_iter().flat_map(|project| &project.recipes);
@@ -166,7 +166,13 @@ fn no_headers(log: &ModuleLog<'_>, failure: &BuildFailure, seen: &Seen) -> Probl
     }
 }
 
-fn compiler(log: &ModuleLog<'_>, file: &str, error: &str, complaint: Option<&Complaint>, seen: &Seen) -> Problem {
+fn compiler(
+    log: &ModuleLog<'_>,
+    file: &str,
+    error: &str,
+    compiler_error: Option<&CompilerError>,
+    seen: &Seen,
+) -> Problem {
     let is_in = |provider: &&Arc<Provider>| file.split('/').any(|dir| provider.names_dir(dir)) && file.ends_with(".h");
     let is_own_build = |provider: &Provider| matches!(log.subject, Subject::Dkms(package) if provider.dkms.iter().any(|name| *name == package.name));
     let clash = log.facts.providers().find(is_in).filter(|provider| !is_own_build(provider));
@@ -174,18 +180,19 @@ fn compiler(log: &ModuleLog<'_>, file: &str, error: &str, complaint: Option<&Com
     let target = own_target(log, kernel);
     let kernel = kernel.or(target.map(|target| target.name.as_str()));
     let changed = || {
-        let changed = api_change::find(complaint?, kernel, target.map_or(&[], |target| target.headers_with_older()))?;
+        let changed =
+            api_change::find(compiler_error?, kernel, target.map_or(&[], |target| target.headers_with_older()))?;
         let suggestion = error.split_once("did you mean '").and_then(|(_, rest)| rest.split('\'').next());
         Some(KernelApi::Changed(Box::new(changed), suggestion.map(Into::into)).into())
     };
-    let cause: BuildFailure = match (complaint, clash) {
-        (Some(Complaint::NoHeader(header)), _) if BASIC_HEADERS.contains(&header.as_str()) => {
+    let cause: BuildFailure = match (compiler_error, clash) {
+        (Some(CompilerError::NoHeader(header)), _) if BASIC_HEADERS.contains(&header.as_str()) => {
             Headers::Incomplete(None).into()
         }
-        (Some(Complaint::NoHeader(header)), _) if ["gelf.h", "libelf.h"].contains(&header.as_str()) => {
+        (Some(CompilerError::NoHeader(header)), _) if ["gelf.h", "libelf.h"].contains(&header.as_str()) => {
             Toolchain::NoLibelf.into()
         }
-        (Some(Complaint::NoHeader(header)), _) => changed().unwrap_or_else(|| {
+        (Some(CompilerError::NoHeader(header)), _) => changed().unwrap_or_else(|| {
             let is_from = |kernel: &str| api_change::series(kernel) >= Release::new(api_change::NO_EXTRA_CFLAGS);
             let (header, ignores_extra_cflags) = (header.clone(), kernel.is_some_and(is_from));
             match header.split_once('/').is_some_and(|(dir, _)| KERNEL_DIRS.contains(&dir)) {
@@ -194,7 +201,7 @@ fn compiler(log: &ModuleLog<'_>, file: &str, error: &str, complaint: Option<&Com
             }
         }),
         (_, Some(provider)) => Headers::Clash(Arc::clone(provider)).into(),
-        (Some(Complaint::Redeclared { name, header }), _) => {
+        (Some(CompilerError::Redeclared { name, header }), _) => {
             KernelApi::NameTaken { name: name.clone(), header: header.clone() }.into()
         }
         _ => changed().unwrap_or(Unrecognized::Error.into()),

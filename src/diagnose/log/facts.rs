@@ -43,7 +43,7 @@ pub struct LogFacts<'a> {
     /// The modules whose refusal modprobe may report under another's name, each with its error.
     pub refused: Vec<(&'a Name, Errno)>,
     // Each subject asks for these, and must not go through the whole log again.
-    speakers: Map<&'a Message, Vec<&'a Subject>>,
+    subjects_with: Map<&'a Message, Vec<&'a Subject>>,
     /// By a DKMS package's name, the kernel and the version of each build that is installed.
     installed: Map<&'a Name, Vec<(&'a Name, &'a Name)>>,
     kernels: Vec<&'a Subject>,
@@ -64,7 +64,7 @@ impl<'a> LogFacts<'a> {
             machine,
             present: Vec::new(),
             refused: Vec::new(),
-            speakers: Map::default(),
+            subjects_with: Map::default(),
             installed: Map::default(),
             kernels: log.subjects.keys().filter(|subject| matches!(subject, Subject::Kernel(_))).collect(),
             ofed_release: only(ofed_releases),
@@ -72,7 +72,7 @@ impl<'a> LogFacts<'a> {
             has_build_for_other_kernel: false,
         };
         for (subject, message, _) in log.messages() {
-            facts.speakers.entry(message).or_default().push(subject);
+            facts.subjects_with.entry(message).or_default().push(subject);
             facts.has_build_for_other_kernel |=
                 matches!(message.build_failure(), Some(BuildFailure::Recipe(Recipe::OtherKernel(_))));
             if let (Subject::Dkms(package), Message::Fact(Fact::Installed(kernel))) = (subject, message) {
@@ -145,12 +145,12 @@ impl<'a> LogFacts<'a> {
     }
 
     /// The subjects that have this message.
-    pub fn speakers(&self, message: &Message) -> Vec<&'a Subject> {
-        self.speakers.get(message).cloned().unwrap_or_default()
+    pub fn subjects_with(&self, message: &Message) -> Vec<&'a Subject> {
+        self.subjects_with.get(message).cloned().unwrap_or_default()
     }
 
     pub fn has(&self, message: &Message) -> bool {
-        self.speakers.contains_key(message)
+        self.subjects_with.contains_key(message)
     }
 
     pub fn installed(&self, package: &Name) -> &[(&'a Name, &'a Name)] {
@@ -232,7 +232,7 @@ impl<'a> LogFacts<'a> {
     }
 }
 
-/// That of its DKMS package, or else of one of its modules. The kernel's namesake has a version of its own.
+/// That of its DKMS package, or else of one of its modules. The in-tree copy has a version of its own.
 fn version_on(target: &Target, project: &Project) -> Option<String> {
     let of_sibling = || {
         let mut siblings = target.inventory.added().filter(|copy| project.modules.matches(&copy.name));

@@ -127,8 +127,9 @@ fn provider_mismatch(log: &ModuleLog<'_>, provider: Record<'_>, symbols: &[&str]
     }
     let mut problems = vec![other_stack(log, provider)];
     // Some projects' modules have the names of in-tree ones.
-    let namesake = provider.feature_of(log.name()).filter(|_| log.project().is_some() && !log.has(&Fact::OutOfTree));
-    problems.extend(namesake.map(|feature| log.in_tree_on_replaced(provider, feature)));
+    let in_tree_copy =
+        provider.feature_of(log.name()).filter(|_| log.project().is_some() && !log.has(&Fact::OutOfTree));
+    problems.extend(in_tree_copy.map(|feature| log.in_tree_on_replaced(provider, feature)));
     if log.has_provider(provider) {
         problems[0].evidence.extend(log.facts.shows(provider).then(|| Evidence::ProviderInUse(Arc::clone(provider))));
         return problems;
@@ -205,7 +206,7 @@ fn missing(log: &ModuleLog<'_>, provider: Option<Record<'_>>, symbols: &[&str]) 
     } else if !is_recognized {
         problems.push(license);
     }
-    let links = log.facts.speakers(&Message::Install(InstallFault::DanglingLink)).into_iter();
+    let links = log.facts.subjects_with(&Message::Install(InstallFault::DanglingLink)).into_iter();
     let links: Vec<Evidence> = links
         .filter_map(|subject| {
             if let Subject::Module(name) = subject { Some(Evidence::DanglingLink(name.to_string())) } else { None }

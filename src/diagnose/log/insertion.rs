@@ -109,7 +109,7 @@ fn provider_causes(log: &ModuleLog<'_>) -> Vec<Problem> {
         problems.push(fails(Mismatch::Provider(log.release_of(provider), BuiltAgainst::Unknown)));
         if provider.replaces.is_some() && !log.has_provider(provider) && stub.is_none() {
             let absent = imports::provider_absent(log, provider);
-            match log.facts.speakers(&Message::Fact(Fact::BuiltForOfed)).contains(&&Subject::Unnamed) {
+            match log.facts.subjects_with(&Message::Fact(Fact::BuiltForOfed)).contains(&&Subject::Unnamed) {
                 true => problems.insert(0, absent.with([Evidence::BuiltWithHeadersOf(Arc::clone(provider))])),
                 false => problems.push(absent),
             }

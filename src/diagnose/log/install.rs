@@ -102,7 +102,7 @@ fn requirements(log: &ModuleLog<'_>) -> Vec<Problem> {
     let rpm = |subject: &Subject| if let Subject::Rpm(package) = subject { Some(package.clone()) } else { None };
     let explained = groups.into_iter().flat_map(|((provider, of_kernel), required)| {
         let offer = Message::Fact(Fact::Provides { symbol: required[0].0.clone(), crc: required[0].1.clone() });
-        let offer = log.facts.speakers(&offer).into_iter().find_map(rpm);
+        let offer = log.facts.subjects_with(&offer).into_iter().find_map(rpm);
         let provider = provider.and_then(|name| log.facts.database.provider(name));
         let (kernel, other) =
             (fails(Mismatch::Kernel(OtherKernel::Packaged)), fails(Mismatch::Packaged(provider.cloned(), offer)));

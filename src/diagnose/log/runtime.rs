@@ -25,7 +25,7 @@ pub fn explain<'a>(facts: &LogFacts<'a>) -> Vec<Explained<'a>> {
             continue;
         }
         let (module, error) = match (fault, subject) {
-            (RuntimeFault::Call { tags, error, .. }, _) => (speaker(facts, tags), Some(*error)),
+            (RuntimeFault::Call { tags, error, .. }, _) => (log_source(facts, tags), Some(*error)),
             (RuntimeFault::SymbolGet(symbol), _) => (exporter(facts, symbol), None),
             (_, Subject::Module(name)) => (Some(name.as_str()), None),
             _ => (None, None),
@@ -72,7 +72,7 @@ pub fn explain<'a>(facts: &LogFacts<'a>) -> Vec<Explained<'a>> {
 }
 
 /// The module whose message has these tags. Many leave `ib_` off their names.
-fn speaker<'a>(facts: &LogFacts<'a>, tags: &'a [Name]) -> Option<&'a str> {
+fn log_source<'a>(facts: &LogFacts<'a>, tags: &'a [Name]) -> Option<&'a str> {
     let of_providers = facts.providers().flat_map(|provider| {
         provider.features.iter().flat_map(|feature| feature.modules.iter()).chain(provider.modules.iter())
     });

@@ -5,7 +5,7 @@ use super::facts::LogFacts;
 use crate::diagnose::cause::Runtime;
 use crate::diagnose::diagnosis::{Diagnosis, Logged};
 use crate::failures::Unrecognized;
-use crate::log::messages::{Fact, Message, Speaker, Subject, UnknownError};
+use crate::log::messages::{Fact, LogSource, Message, Subject, UnknownError};
 use crate::model::Name;
 
 const OF_MODULES: [&str; 9] =
@@ -18,23 +18,23 @@ pub fn explain<'t>(facts: &LogFacts<'_>) -> Option<Diagnosis<'t>> {
         facts.project_of(module).is_some() || has(Fact::OutOfTree) || has(Fact::Proprietary)
     };
     // A whole boot has failed probes of in-tree drivers. Whoever cuts one out of a log asks about it.
-    let counts = |error: &&UnknownError| match &error.speaker {
-        Speaker::Build | Speaker::Kernel(_) => true,
+    let counts = |error: &&UnknownError| match &error.log_source {
+        LogSource::Build | LogSource::Kernel(_) => true,
         // An upgrade that went well has other programs' complaints in it.
-        Speaker::Program => {
+        LogSource::Program => {
             !facts.log.shows_success() || OF_MODULES.iter().any(|it| error.seen.text.to_lowercase().contains(it))
         }
-        Speaker::Probe(driver) => (facts.log.kernels.is_empty() && !facts.log.shows_success()) || is_added(driver),
-        Speaker::Driver(driver) => is_added(driver) && !facts.log.loaded.contains(driver),
+        LogSource::Probe(driver) => (facts.log.kernels.is_empty() && !facts.log.shows_success()) || is_added(driver),
+        LogSource::Driver(driver) => is_added(driver) && !facts.log.loaded.contains(driver),
     };
-    let UnknownError { seen, speaker } = facts.log.unknown_errors.iter().find(counts)?;
-    let (problem, module) = match speaker {
-        Speaker::Build => (fails(Unrecognized::Error), None),
-        Speaker::Program => (fails(Runtime::Unrecognized), None),
-        Speaker::Kernel(module) => (fails(Runtime::Unrecognized), module.clone()),
-        Speaker::Probe(module) | Speaker::Driver(module) => (fails(Runtime::Unrecognized), Some(module.clone())),
+    let UnknownError { seen, log_source } = facts.log.unknown_errors.iter().find(counts)?;
+    let (problem, module) = match log_source {
+        LogSource::Build => (fails(Unrecognized::Error), None),
+        LogSource::Program => (fails(Runtime::Unrecognized), None),
+        LogSource::Kernel(module) => (fails(Runtime::Unrecognized), module.clone()),
+        LogSource::Probe(module) | LogSource::Driver(module) => (fails(Runtime::Unrecognized), Some(module.clone())),
     };
-    let package = facts.only_package().filter(|_| *speaker == Speaker::Build).cloned();
+    let package = facts.only_package().filter(|_| *log_source == LogSource::Build).cloned();
     Some(Diagnosis {
         module,
         kernel: seen.kernel.as_deref().map(str::to_owned),

@@ -1,6 +1,6 @@
 //! A first look at a module's source beside a kernel's headers, without running a compiler.
 //!
-//! It finds the few uses that may not fit, among thousands, by tokens alone. Each is only a suspect until it has been
+//! It finds the few uses that may not fit, among thousands, by tokens alone. Each counts only once it has been
 //! looked up with the parser in [`super::c_header`].
 
 mod condition;
@@ -21,7 +21,7 @@ use crate::model::{Name, Set};
 pub type File = (String, String);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Suspect {
+pub enum ApiUse {
     /// Neither the package nor the kernel has the name.
     Undeclared(Name),
     Arguments(Name),
@@ -58,7 +58,7 @@ pub struct Kernel<'a> {
 }
 
 /// Only code that is sure to be compiled for this kernel counts.
-pub fn suspects(files: &[File], makefiles: &Makefiles, kernel: &Kernel<'_>) -> Vec<(Suspect, Place)> {
+pub fn api_uses(files: &[File], makefiles: &Makefiles, kernel: &Kernel<'_>) -> Vec<(ApiUse, Place)> {
     let is_c = |path: &str| path.ends_with(".c") || path.ends_with(".h");
     let split: Vec<(&str, Vec<Token<'_>>)> = files
         .par_iter()
@@ -85,13 +85,13 @@ pub fn suspects(files: &[File], makefiles: &Makefiles, kernel: &Kernel<'_>) -> V
         .filter(|(at, _)| !read.visited[*at])
         .for_each(|(_, (_, tokens))| own.add_file(tokens, true));
     let of_code = read.certain.par_iter().flat_map_iter(|(file, code)| {
-        uses::suspects(code, &own, kernel.index).into_iter().map(|(suspect, line)| (suspect, *file, line))
+        uses::api_uses(code, &own, kernel.index).into_iter().map(|(api_use, line)| (api_use, *file, line))
     });
-    let mut found: Vec<(Suspect, usize, usize)> = read.suspects;
+    let mut found: Vec<(ApiUse, usize, usize)> = read.api_uses;
     found.par_extend(of_code);
     let mut seen = Set::default();
-    found.retain(|(suspect, ..)| seen.insert(suspect.clone()));
-    found.into_iter().map(|(suspect, file, line)| (suspect, Place { file: split[file].0.to_owned(), line })).collect()
+    found.retain(|(api_use, ..)| seen.insert(api_use.clone()));
+    found.into_iter().map(|(api_use, file, line)| (api_use, Place { file: split[file].0.to_owned(), line })).collect()
 }
 
 #[cfg(test)]
@@ -110,14 +110,13 @@ struct part { int size; };\nstruct toy { struct part *part; void (*stop)(struct 
             "#define LINUX_VERSION_CODE 396288\n#define KERNEL_VERSION(a,b,c) (((a) << 16) + ((b) << 8) + (c))
 #define CONFIG_ON 1";
         let kernel = Kernel { index: &index, has_header: &|name| name == "linux/toy.h", generated };
-        let all =
-            suspects(&files, &Makefiles::of(&files), &kernel).into_iter().map(|(suspect, _)| format!("{suspect:?}"));
+        let all = api_uses(&files, &Makefiles::of(&files), &kernel).into_iter().map(|(found, _)| format!("{found:?}"));
         all.filter(|it| !it.starts_with("Calls")).map(|it| it.replace('"', "")).collect()
     }
 
     #[test]
     fn each_kind_of_misfit_is_suspected() {
-        for (source, suspect) in [
+        for (source, api_use) in [
             ("void f(void) { gone(1); }", "Undeclared(gone)"),
             ("#define WRAP(x) gone(x)\nvoid f(void) { WRAP(1); }", "Undeclared(gone)"),
             ("void f(struct toy *t) { open(t); }", "Arguments(open)"),
@@ -129,7 +128,7 @@ struct part { int size; };\nstruct toy { struct part *part; void (*stop)(struct 
             ("#include \"own.h\"", "NeedsIncludePath(own.h)"),
             ("#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 12, 0)\n#error too new\n#endif", "Error(too new)"),
         ] {
-            assert_eq!(found(source), [suspect], "{source}");
+            assert_eq!(found(source), [api_use], "{source}");
         }
     }
 

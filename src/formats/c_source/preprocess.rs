@@ -3,7 +3,7 @@
 //! All of its files share one table of macros, and each is read once.
 
 use super::condition::{self, Macro};
-use super::{Kernel, Makefiles, Suspect};
+use super::{ApiUse, Kernel, Makefiles};
 use crate::formats::c_header::tokens::{Gap, Token, group_length};
 use crate::model::{Map, Set};
 
@@ -25,7 +25,7 @@ pub struct Read<'t, 'a> {
     pub definitions: Vec<&'t [Token<'a>]>,
     pub visited: Vec<bool>,
     /// Each with its file and its line.
-    pub suspects: Vec<(Suspect, usize, usize)>,
+    pub api_uses: Vec<(ApiUse, usize, usize)>,
 }
 
 pub struct Preprocessor<'t, 'a> {
@@ -156,7 +156,7 @@ impl<'t, 'a> Preprocessor<'t, 'a> {
                 ("include", _) if line.len() > 2 => self.include(file, line, state.is_some()),
                 ("error", _) if state.is_some() => {
                     let text: Vec<&str> = line[2..].iter().map(|token| token.text.trim_matches('"')).collect();
-                    self.read.suspects.push((Suspect::Error(text.join(" ")), file, line[0].line));
+                    self.read.api_uses.push((ApiUse::Error(text.join(" ")), file, line[0].line));
                 }
                 ("", _) => {
                     possible.extend(
@@ -191,14 +191,14 @@ impl<'t, 'a> Preprocessor<'t, 'a> {
             (None, None) => (0, Vec::new()),
         };
         let is_in_kernel = (self.kernel.has_header)(name);
-        let suspect = match count {
+        let api_use = match count {
             _ if is_in_kernel || beside.is_some() || !is_certain || name.starts_with('.') || !name.ends_with(".h") => {
                 None
             }
-            0 => Some(Suspect::NoHeader(name.into())),
-            _ => Some(Suspect::NeedsIncludePath(name.into())),
+            0 => Some(ApiUse::NoHeader(name.into())),
+            _ => Some(ApiUse::NeedsIncludePath(name.into())),
         };
-        self.read.suspects.extend(suspect.map(|suspect| (suspect, from, line[0].line)));
+        self.read.api_uses.extend(api_use.map(|api_use| (api_use, from, line[0].line)));
         self.depth += 1;
         for header in headers {
             // Which of several is meant depends on the include path.

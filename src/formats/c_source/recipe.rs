@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::File;
 use crate::formats::makefile;
-use crate::model::complaint::words;
+use crate::model::compiler_error::words;
 use crate::model::{Name, Set};
 
 /// What newer kernels read, of the variables that hold the compiler's options.

@@ -1,6 +1,6 @@
 //! The uses in a piece of code that do not fit the kernel's index.
 
-use super::Suspect;
+use super::ApiUse;
 use super::condition::arguments;
 use super::index::{Index, Signature, is_declared_at, list_in, tag_in, type_in, word};
 use super::preprocess::GAP;
@@ -20,11 +20,11 @@ struct Walk<'w, 'a> {
     open: Vec<Option<&'w str>>,
     /// The struct of the expression that ends at a position.
     last: Option<(usize, &'w str)>,
-    found: Vec<(Suspect, usize)>,
+    found: Vec<(ApiUse, usize)>,
 }
 
 /// Each with its line.
-pub fn suspects(code: &[Token<'_>], own: &Index, kernel: &Index) -> Vec<(Suspect, usize)> {
+pub fn api_uses(code: &[Token<'_>], own: &Index, kernel: &Index) -> Vec<(ApiUse, usize)> {
     let mut walk = Walk { code, own, kernel, tags: Map::default(), open: Vec::new(), last: None, found: Vec::new() };
     (0..code.len()).for_each(|at| walk.step(at));
     walk.found
@@ -35,8 +35,8 @@ impl<'w, 'a: 'w> Walk<'w, 'a> {
         at.checked_add_signed(offset).and_then(|at| self.code.get(at)).map_or("", |token| token.text)
     }
 
-    fn suspect(&mut self, at: usize, suspect: Suspect) {
-        self.found.push((suspect, self.code[at].line));
+    fn api_use(&mut self, at: usize, api_use: ApiUse) {
+        self.found.push((api_use, self.code[at].line));
     }
 
     fn tag_in(&self, tokens: &[Token<'a>]) -> Option<&'a str> {
@@ -82,13 +82,13 @@ impl<'w, 'a: 'w> Walk<'w, 'a> {
             return;
         }
         if !self.kernel.has_word(name) {
-            return self.suspect(at, Suspect::Undeclared(name.into()));
+            return self.api_use(at, ApiUse::Undeclared(name.into()));
         }
         let signatures = self.kernel.signatures(name);
         if is_call && !signatures.is_empty() {
             let list = list_in(&self.code[at + 1..]).filter(|list| list.iter().all(|token| token.text != GAP));
             let fits = list.is_none_or(|list| signatures.iter().any(|signature| self.fits(signature, list)));
-            self.suspect(at, if fits { Suspect::Calls(name.into()) } else { Suspect::Arguments(name.into()) });
+            self.api_use(at, if fits { ApiUse::Calls(name.into()) } else { ApiUse::Arguments(name.into()) });
         }
     }
 
@@ -128,7 +128,7 @@ impl<'w, 'a: 'w> Walk<'w, 'a> {
             return;
         }
         let Some(member) = member else {
-            return self.suspect(at, Suspect::NoMember { owner: owner.into(), member: name.into() });
+            return self.api_use(at, ApiUse::NoMember { owner: owner.into(), member: name.into() });
         };
         let value = 2 + isize::from(self.text(at, 2) == "&");
         let is_assigned = self.text(at, 1) == "=" && [",", "}", ";"].contains(&self.text(at, value + 1));
@@ -137,7 +137,7 @@ impl<'w, 'a: 'w> Walk<'w, 'a> {
         let is_known = is_assigned && (1..=MOST_NAMESAKES).contains(&given.len()) && !self.own.is_macro(function);
         let fits = |wanted| given.iter().any(|it| it.may_equal(wanted, |tag| self.own.is_tag(tag, self.kernel)));
         if is_known && !member.callback.as_ref().is_none_or(fits) {
-            self.suspect(at, Suspect::Callback { owner: owner.into(), member: name.into() });
+            self.api_use(at, ApiUse::Callback { owner: owner.into(), member: name.into() });
         }
     }
 }

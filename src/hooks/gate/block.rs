@@ -33,7 +33,7 @@ pub enum Damage {
 }
 
 /// A file's bytes, which need not be UTF-8, parted at its block.
-pub struct Parted<'a> {
+pub struct SplitFile<'a> {
     before: &'a [u8],
     pub block: Option<Block>,
     pub after: &'a [u8],
@@ -71,13 +71,13 @@ impl Block {
     }
 }
 
-impl<'a> Parted<'a> {
-    pub fn of(file: &'a [u8]) -> Result<Parted<'a>, Damage> {
+impl<'a> SplitFile<'a> {
+    pub fn of(file: &'a [u8]) -> Result<SplitFile<'a>, Damage> {
         match (&lines_starting(file, BEGIN)[..], &lines_starting(file, END)[..]) {
-            ([], []) => Ok(Parted { before: file, block: None, after: &[] }),
+            ([], []) => Ok(SplitFile { before: file, block: None, after: &[] }),
             ([first], [last]) if first.start < last.start => {
                 let block = Block::parse(&String::from_utf8_lossy(&file[first.start..last.end]))?;
-                Ok(Parted { before: &file[..first.start], block: Some(block), after: &file[last.end..] })
+                Ok(SplitFile { before: &file[..first.start], block: Some(block), after: &file[last.end..] })
             }
             _ => Err(Damage::Edited),
         }

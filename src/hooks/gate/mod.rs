@@ -9,9 +9,9 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 pub use self::block::Block;
-use self::block::{Parted, USUAL_PROGRAMS};
+use self::block::{SplitFile, USUAL_PROGRAMS};
 pub use self::own_hook::run_own_hook;
-pub use self::reach::obstacle;
+pub use self::reach::blocker;
 use crate::model::command::is_plain;
 use crate::model::error::{Error, Result};
 use crate::system::dkms::{Dkms, SETTINGS_DIR, settings_file};
@@ -34,7 +34,7 @@ fn contents(root: &Root, file: &str) -> Result<Vec<u8>> {
 /// A package's gate, if it has one.
 pub fn of_package(root: &Root, name: &str) -> Result<Option<Block>> {
     let file = settings_file(name);
-    Ok(Parted::of(&contents(root, &file)?).map_err(|damage| Error::at(&file, damage))?.block)
+    Ok(SplitFile::of(&contents(root, &file)?).map_err(|damage| Error::at(&file, damage))?.block)
 }
 
 /// The packages that have a gate or the remains of one, whether or not DKMS still knows them.
@@ -81,14 +81,14 @@ pub fn set(root: &Root, names: &[String], choose: impl Fn(Option<&Block>) -> Opt
     let (mut switched, mut changes) = (Vec::new(), Vec::new());
     for file in names.iter().map(|name| settings_file(name)) {
         let present = Some(contents(root, &file)?).filter(|_| root.exists(&file));
-        let parted = Parted::of(present.as_deref().unwrap_or_default()).map_err(|damage| Error::at(&file, damage))?;
-        let (own, new) = (parted.own().filter(|_| present.is_some()), choose(parted.block.as_ref()));
+        let split = SplitFile::of(present.as_deref().unwrap_or_default()).map_err(|damage| Error::at(&file, damage))?;
+        let (own, new) = (split.own().filter(|_| present.is_some()), choose(split.block.as_ref()));
         let contents = match &new {
             Some(block) => Some(block.after(own)),
             None => own,
         };
         let is_changed = contents != present;
-        switched.push(Switched { old: parted.block, new, is_changed });
+        switched.push(Switched { old: split.block, new, is_changed });
         changes.extend(is_changed.then_some((file, contents)));
     }
     rewrite::all(root, &changes)?;

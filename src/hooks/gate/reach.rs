@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
-use super::block::{Block, DEEPEST_SOURCE, Parted, USUAL_PROGRAMS};
+use super::block::{Block, DEEPEST_SOURCE, SplitFile, USUAL_PROGRAMS};
 use super::contents;
 use crate::system::dkms::{self, Dkms, FORCE_LISTS, Package, settings_file, statements};
 use crate::system::io::root::Root;
@@ -22,7 +22,7 @@ exec "$directory/$program" dkms hook --help
 "#;
 
 /// What keeps a package's gate from stopping an install, with the remedy.
-pub fn obstacle(root: &Root, dkms: &Dkms, name: &str, block: &Block) -> Option<String> {
+pub fn blocker(root: &Root, dkms: &Dkms, name: &str, block: &Block) -> Option<String> {
     let mut places = [block.program.as_str()].into_iter().chain(USUAL_PROGRAMS);
     let Some(program) = places.find(|program| is_executable(root, program)) else {
         return Some(format!("{} is not there to run; install modcheck, or enable the gate again", block.program));
@@ -32,7 +32,7 @@ pub fn obstacle(root: &Root, dkms: &Dkms, name: &str, block: &Block) -> Option<S
     }
     let file = settings_file(name);
     let own = contents(root, &file).unwrap_or_default();
-    if Parted::of(&own).is_ok_and(|parted| replaces_hook(&String::from_utf8_lossy(parted.after))) {
+    if SplitFile::of(&own).is_ok_and(|split| replaces_hook(&String::from_utf8_lossy(split.after))) {
         return Some(format!("a later line of {file} sets PRE_INSTALL anew; enable the gate again"));
     }
     let mut versions = dkms.versions(name).iter();

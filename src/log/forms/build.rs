@@ -8,7 +8,7 @@ use crate::failures::headers::is_among_headers;
 use crate::failures::unsupported_kernel::rejects_kernel;
 use crate::failures::{BuildFailure, Headers, Toolchain, Unrecognized, UnsupportedKernel};
 use crate::formats::log_pattern::{Found, LONGEST_LINE, flowed, in_lines};
-use crate::log::complaint;
+use crate::log::compiler_error;
 use crate::log::fold::{Fold, kernel_in_path};
 use crate::log::messages::{BuildMessage, Fact, Message};
 
@@ -142,8 +142,8 @@ fn compiler(found: &mut Found<'_>, fold: &mut Fold) {
             }
             () => {
                 let (whole, after) = with_notes.split_at(with_notes.find('\n').unwrap_or(with_notes.len()));
-                let complaint = complaint::parse(&found.text(0), whole.trim(), after);
-                BuildMessage::Compiler { file: found.text(0).into(), error, complaint }
+                let compiler_error = compiler_error::parse(&found.text(0), whole.trim(), after);
+                BuildMessage::Compiler { file: found.text(0).into(), error, compiler_error }
             }
         };
         fold.add(found, Message::Build(fault));

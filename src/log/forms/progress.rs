@@ -4,7 +4,7 @@ use super::Action::{Does, Says};
 use super::Form;
 use crate::formats::log_pattern::Found;
 use crate::log::fold::Fold;
-use crate::log::messages::{BuildMessage, Fact, Message, Speaker, Subject};
+use crate::log::messages::{BuildMessage, Fact, LogSource, Message, Subject};
 
 pub const FORMS: &[Form] = &[
     ("Linux ^version {release} (", Does(banner)),
@@ -59,7 +59,7 @@ fn links(found: &mut Found<'_>, fold: &mut Fold) {
         let is_of_wrapper = |text: &str| text.contains("error processing") || text.contains("Error!");
         fold.log
             .unknown_errors
-            .retain(|it| it.speaker != Speaker::Build || it.seen.position < start || is_of_wrapper(&it.seen.text));
+            .retain(|it| it.log_source != LogSource::Build || it.seen.position < start || is_of_wrapper(&it.seen.text));
         forget_probes(fold, start);
         fold.log.unfinished = None;
         fold.pending_error = None;

@@ -25,7 +25,7 @@ pub enum Coverage {
 
 /// Why not every export is known.
 #[derive(Clone)]
-pub enum Shortfall {
+pub enum MissingExports {
     NoSymvers(Error),
     PartialList(String),
     UnreadModule(Error),
@@ -100,11 +100,13 @@ impl Exports {
         }
     }
 
-    pub fn shortfall(&self, inventory: &Inventory) -> Shortfall {
+    pub fn missing_exports(&self, inventory: &Inventory) -> MissingExports {
         match self {
-            Exports::Unavailable(error) => Shortfall::NoSymvers(error.clone()),
-            Exports::Listed(table) if table.is_partial() => Shortfall::PartialList(table.path.clone()),
-            _ => inventory.read_errors().next().cloned().map_or(Shortfall::NoModules, Shortfall::UnreadModule),
+            Exports::Unavailable(error) => MissingExports::NoSymvers(error.clone()),
+            Exports::Listed(table) if table.is_partial() => MissingExports::PartialList(table.path.clone()),
+            _ => {
+                inventory.read_errors().next().cloned().map_or(MissingExports::NoModules, MissingExports::UnreadModule)
+            }
         }
     }
 }

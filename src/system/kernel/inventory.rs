@@ -308,12 +308,12 @@ impl Inventory {
             .map(|copy| (*copy, self.resolved(copy).ok().and_then(|path| self.root.stat_resolved(&path))))
             .collect();
         stats.sort_by_key(|(_, stat)| Reverse(stat.and_then(|stat| stat.changed())));
-        let suspect = |(position, (copy, stat)): (usize, (_, Option<Stat>))| {
+        let api_use = |(position, (copy, stat)): (usize, (_, Option<Stat>))| {
             let stands_out = stat.is_some_and(|stat| self.stands_out(&stat));
             let has_no_times = stat.and_then(|stat| stat.changed()).is_none();
             (stands_out || has_no_times || position < SAMPLE).then_some((copy, stands_out))
         };
-        stats.into_iter().enumerate().filter_map(suspect).collect()
+        stats.into_iter().enumerate().filter_map(api_use).collect()
     }
 
     /// Reads several files at once. Those that cannot be read are left out.

@@ -65,7 +65,7 @@ pub fn record_files(root: &Root) -> impl Iterator<Item = String> {
     RECORD_DIRS.iter().flat_map(|dir| root.glob(&format!("{dir}/*.toml"))).filter(|path| path != CONFIG)
 }
 
-/// The built-in records, then the machine's, then those of each `--db` directory. A later one replaces its namesake.
+/// The built-in records, then the machine's, then those of each `--db` directory. A later one replaces one of the same name.
 pub fn database(root: &Root, dirs: &[PathBuf]) -> Result<Database> {
     let mut database = Database::built_in()?;
     let mut add = |path: &Path, bytes: std::io::Result<file::Bytes>| {

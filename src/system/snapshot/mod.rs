@@ -2,8 +2,8 @@
 //!
 //! A snapshot is a miniature of the machine's root, so that discovery runs on it unchanged. A test compares the two.
 
+mod machine_config;
 mod modules;
-mod surroundings;
 mod writer;
 
 use std::io::Write;
@@ -73,7 +73,7 @@ pub fn take(target: &Target) -> Result<Vec<u8>> {
         return Err(Error::new(format!("{error}, so the snapshot would be incomplete")));
     }
     let mut writer = SnapshotWriter::new(target.root());
-    surroundings::keep(target, &mut writer);
+    machine_config::keep(target, &mut writer);
     modules::keep(target, &mut writer)?;
 
     let mut snapshot = writer.snapshot;

@@ -120,7 +120,7 @@ mod tests {
 
     #[test]
     fn a_fact_that_the_headers_contradict_is_refused() {
-        for (line, complaint) in [
+        for (line, compiler_error) in [
             ("f removed 1.5 - zfs", "2.0 still has it"),
             ("f removed - h", "no kernel with the change has h"),
             ("f removed 4.0 - zfs", "later than every kernel"),
@@ -129,7 +129,7 @@ mod tests {
             ("typo removed - -", "needs a source"),
         ] {
             let error = table(line.split(' ').next().unwrap(), line).unwrap_err().to_string();
-            assert!(error.contains(complaint), "{line}: {error}");
+            assert!(error.contains(compiler_error), "{line}: {error}");
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::Name;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Complaint {
+pub enum CompilerError {
     /// A function, a macro, a variable or a type.
     Undeclared(Name),
     /// A call of this function or macro does not fit its declaration.

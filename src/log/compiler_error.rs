@@ -1,10 +1,10 @@
 //! Reads the errors of gcc and clang. Their curly quotes have been made plain by now.
 
 use crate::model::Name;
-use crate::model::complaint::{Complaint, words};
+use crate::model::compiler_error::{CompilerError, words};
 
 /// `after` is what the compiler printed below the error: the source line and its notes.
-pub fn parse(file: &str, error: &str, after: &str) -> Option<Complaint> {
+pub fn parse(file: &str, error: &str, after: &str) -> Option<CompilerError> {
     let after = after.split(" error: ").next().unwrap_or_default();
     // What follows a semicolon is the compiler's guess.
     let error = error.split("; ").next().unwrap_or_default();
@@ -13,43 +13,45 @@ pub fn parse(file: &str, error: &str, after: &str) -> Option<Complaint> {
     let name = |index: usize| identifier(quoted.get(index)?);
     let tag = |index: usize| words(quoted.get(index)?).last().map(Name::from);
     if let Some(header) = error.strip_suffix(": No such file or directory") {
-        return (!header.contains(' ')).then(|| Complaint::NoHeader(header.into()));
+        return (!header.contains(' ')).then(|| CompilerError::NoHeader(header.into()));
     }
     Some(match () {
-        () if has(&["' file not found"]) => Complaint::NoHeader((*quoted.first()?).into()),
+        () if has(&["' file not found"]) => CompilerError::NoHeader((*quoted.first()?).into()),
         () if has(&["has no member named"]) => {
             let last = quoted.len().checked_sub(1)?;
-            Complaint::NoMember { owner: tag(last.checked_sub(1)?)?, member: name(last)? }
+            CompilerError::NoMember { owner: tag(last.checked_sub(1)?)?, member: name(last)? }
         }
         () if has(&["no member named", "does not refer to any field"]) => {
-            Complaint::NoMember { owner: tag(quoted.len().checked_sub(1)?)?, member: name(0)? }
+            CompilerError::NoMember { owner: tag(quoted.len().checked_sub(1)?)?, member: name(0)? }
         }
-        () if has(&["implicit declaration of", "undeclared", "unknown type name"]) => Complaint::Undeclared(name(0)?),
-        () if has(&["use of undefined type", "incomplete definition of type"]) => Complaint::Undeclared(tag(0)?),
+        () if has(&["implicit declaration of", "undeclared", "unknown type name"]) => {
+            CompilerError::Undeclared(name(0)?)
+        }
+        () if has(&["use of undefined type", "incomplete definition of type"]) => CompilerError::Undeclared(tag(0)?),
         () if has(&["arguments to function call", "function-like macro invocation"]) => {
             let note = after.lines().find(|line| line.ends_with("' declared here") || line.ends_with("' defined here"));
-            Complaint::Arguments(identifier(note?.rsplit('\'').nth(1)?)?)
+            CompilerError::Arguments(identifier(note?.rsplit('\'').nth(1)?)?)
         }
         () if has(&["arguments to function", "passing argument", "type for argument"]) => {
-            Complaint::Arguments(name(0)?)
+            CompilerError::Arguments(name(0)?)
         }
-        () if error.starts_with("macro ") && has(&["argument"]) => Complaint::Arguments(name(0)?),
+        () if error.starts_with("macro ") && has(&["argument"]) => CompilerError::Arguments(name(0)?),
         () if has(&["read-only member"]) => {
-            Complaint::MemberType { member: name(0)?, expected: String::new(), given: String::new() }
+            CompilerError::MemberType { member: name(0)?, expected: String::new(), given: String::new() }
         }
         () if has(&["initialization of", "initialization from", "assignment to", "assignment from"])
             || has(&["types initializing", "types assigning"]) =>
         {
             let text = |quote: Option<&&str>| quote.map(|text| (*text).to_owned()).unwrap_or_default();
             let member = assigned_member(after)?;
-            Complaint::MemberType { member, expected: text(quoted.first()), given: text(quoted.last()) }
+            CompilerError::MemberType { member, expected: text(quoted.first()), given: text(quoted.last()) }
         }
         () if has(&["redeclaration of", "redefinition of", "conflicting types for", "static declaration of"]) => {
             let earlier = after.lines().find_map(|line| Some(line.split_once(": note: previous ")?.0))?;
             let earlier = earlier.split_whitespace().last()?.split(':').next()?;
             // Two headers of the kernel that clash say nothing of the module's names.
             let header = kernel_header(earlier).xor(kernel_header(file))?;
-            Complaint::Redeclared { name: tag(0)?, header: header.to_owned() }
+            CompilerError::Redeclared { name: tag(0)?, header: header.to_owned() }
         }
         () => return None,
     })

@@ -13,6 +13,7 @@ Release: 1
 Summary: %{modcheck_summary}
 License: MIT OR Apache-2.0
 AutoReqProv: no
+Recommends: dkms
 
 %description
 %{modcheck_summary}.

@@ -107,6 +107,6 @@ fn snapshot_samples() -> Vec<Vec<u8>> {
 
 /// The reader's own source quotes every message that it knows, and it finds them amid any other text.
 fn log_samples() -> Vec<Vec<u8>> {
-    let sources = [files("src/formats/log/forms", ".rs"), files("src/formats/log", "tests.rs")].concat();
+    let sources = [files("src/log/forms", ".rs"), files("src/failures", ".rs"), files("src/log", "tests.rs")].concat();
     sources.concat().chunks(600).map(Vec::from).collect()
 }

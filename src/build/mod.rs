@@ -7,3 +7,4 @@ pub mod sandbox;
 pub mod source_files;
 pub mod trial;
 pub mod upgrade;
+pub mod versions;

@@ -213,7 +213,9 @@ fn given(path: &Path) -> Result<Vec<(PackageId, SourceTree)>> {
         false => {
             let dir = path.canonicalize().map_err(|error| unreadable(path, &error))?;
             let dir = if dir.ends_with("dkms.conf") { dir.parent().unwrap_or(&dir) } else { &dir };
-            Vec::from_iter(SourceTree::on_disk(Root::on_disk(Path::new("/"))?, dir.display().to_string()).named())
+            Vec::from_iter(
+                SourceTree::on_disk(Root::on_disk(Path::new("/"))?, dir.display().to_string()).named_by_conf(),
+            )
         }
     };
     match found.is_empty() {

@@ -32,6 +32,8 @@ pub enum DkmsState {
     Needs(String),
     /// DKMS goes by the alphabet, and will build it before this provider.
     BuiltTooEarly(Name),
+    /// The kernel's own copy of this module has a later version, so DKMS does not install the build.
+    KeepsInTree(Name),
     /// DKMS still lists it, and has this version installed.
     Superseded(Name),
     /// The kernel that lacks its headers is older than this one, which runs.
@@ -52,7 +54,8 @@ impl DkmsState {
             NotInstalled { .. } | NoAutoinstall { .. } | AutoinstallDisabled | StoppedByBadConf(_) => {
                 BuildRemedy::DkmsInstall
             }
-            NoSourceDir(_) | AlreadyAdded | Needs(_) | BuiltTooEarly(_) | Superseded(_) | OldKernel(_) => return None,
+            NoSourceDir(_) | AlreadyAdded | Needs(_) | BuiltTooEarly(_) | Superseded(_) | OldKernel(_)
+            | KeepsInTree(_) => return None,
         })
     }
 
@@ -60,7 +63,7 @@ impl DkmsState {
         use DkmsState::*;
         match self {
             NotInstalled { .. } | NoAutoinstall { .. } | AutoinstallDisabled => Code::ModuleMissing,
-            StoppedByLostSource(..) | StoppedByBadConf(_) => Code::ModuleMissing,
+            StoppedByLostSource(..) | StoppedByBadConf(_) | KeepsInTree(_) => Code::ModuleMissing,
             Superseded(_) => Code::StaleCopy,
             NoSource(_) | NoSourceDir(_) | AlreadyAdded | Needs(_) | BuiltTooEarly(_) | OldKernel(_) => {
                 Code::BuildFailed

@@ -37,6 +37,7 @@ pub struct DkmsConf {
     pub sets_make: bool,
     /// Whether it builds with one plain make, to which words can be appended.
     pub has_simple_make: bool,
+    pub includes_another: bool,
     /// One of its files, which leaves all the rest unknown.
     pub unread: Option<Error>,
 }
@@ -85,6 +86,7 @@ impl DkmsConf {
             makes: script.of("MAKE").map(|make| make.text.clone()).collect(),
             sets_make: makes().next().is_some(),
             has_simple_make: !includes_another && makes().all(is_one_make),
+            includes_another,
             unread: None,
         }
     }

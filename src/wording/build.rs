@@ -12,6 +12,7 @@ use crate::formats::dkms_conf::Exclusive;
 use crate::model::command::Command;
 use crate::model::package::PackageId;
 use crate::model::prose::count;
+use crate::system::dkms::FORCE_LISTS;
 
 pub fn build(failure: &BuildFailure, about: About<'_>, has_remedy: bool) -> Text {
     match failure {
@@ -286,6 +287,16 @@ fn dkms_state(failure: &DkmsState, about: About<'_>) -> Text {
         NotInstalled { is_built: true } => say("DKMS has built it, but has not installed that build"),
         NotInstalled { .. } => say("DKMS has its source, but has not built it for this kernel")
             .note("If that build fails, `modcheck explain` says why. DKMS skips a kernel that has no headers."),
+        KeepsInTree(module) => {
+            let name = package.map_or("NAME", |it| &it.name);
+            let add = Command::new(["printf", "\\n%s\\n", &format!("{name}_version-override")]).syntax(">>");
+            say(format!("DKMS will not install it, because the kernel's own {module} has a later version"))
+                .advise("use the kernel's own driver, and remove the package")
+                .advise_with(
+                    "have DKMS install it whatever its version",
+                    [Command::new(["mkdir", "-p", FORCE_LISTS]), add.arg(format!("{FORCE_LISTS}/{name}"))],
+                )
+        }
         NoAutoinstall { can_override } => {
             by_hand(say("DKMS will not build it, because AUTOINSTALL is not on")).advise(match can_override {
                 true => format!("set AUTOINSTALL=yes in /etc/dkms/{}.conf", package.map_or("NAME", |it| &it.name)),

@@ -44,7 +44,7 @@ fn one_of_each(database: &Database) -> Vec<BuildFailure> {
         DkmsState: NoSource(Some("/srv/dkms/acme/1.0".into())), NoSourceDir("/usr/src/acme-1.0".into()), AlreadyAdded, NotInstalled { is_built: true },
             NotInstalled { is_built: false }, NoAutoinstall { can_override: true }, NoAutoinstall { can_override: false }, AutoinstallDisabled,
             StoppedByLostSource(other.clone(), "/srv/dkms/other/0.9".into()), StoppedByBadConf(other), Needs("zfs".into()), BuiltTooEarly("zfs".into()),
-            Superseded("2.0".into()), OldKernel("6.13.1-amd64".into());
+            KeepsInTree("acme".into()), Superseded("2.0".into()), OldKernel("6.13.1-amd64".into());
         Unrecognized: Error, Unexplained { holds_make_log: true, make_log: None }, Unexplained { holds_make_log: false, make_log: None },
             HeaderNotFound { header: "linux/acme.h".into(), ignores_extra_cflags: false }, SeeLog("/tmp/install.log".into());
     }

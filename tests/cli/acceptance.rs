@@ -18,6 +18,7 @@ fn accept(machine: &Machine, module: &str, code: &str) {
 fn an_accepted_unknown_does_not_count_under_strict() {
     let kernel = Kernel::debian().shipping("drivers", Kernel::debian().module("acme_core").export("ib_use", KERNEL));
     let machine = Machine::with(&kernel);
+    machine.write(&format!("{}/include/linux/acme.h", kernel.sources()), "int ib_use(struct acme *);\n");
     let core = kernel.module("acme_core").export("ib_use", OFED);
     machine.install(&kernel, "updates", &core);
     machine.dkms_add("acme", "1.0", &["user"], "");

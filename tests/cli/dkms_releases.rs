@@ -9,7 +9,7 @@ use crate::support::*;
 /// A package's name, the end of its `dkms.conf`, and a file of the administrator's with its line.
 type Case = (&'static str, &'static str, &'static str, &'static str);
 
-const INDEPENDENT: [Case; 15] = [
+const INDEPENDENT: [Case; 17] = [
     ("plain", "", "", ""),
     ("unset", "AUTOINSTALL=", "", ""),
     ("no", "AUTOINSTALL=no", "", ""),
@@ -24,6 +24,8 @@ const INDEPENDENT: [Case; 15] = [
     ("for_old", "", "for_old-1.0-6.1.0-47-amd64.conf", "BUILD_EXCLUSIVE_KERNEL=^5"),
     ("for_new", "", "for_new-1.0-6.12.9+deb12-amd64.conf", "BUILD_EXCLUSIVE_KERNEL=^5"),
     ("any_version", "MAKE[0]=false", "any_version--6.12.9+deb12-amd64.conf", "MAKE[0]='sh build'"),
+    ("by_kernel", "case $kernelver in 6.12*) ;; *) AUTOINSTALL=;; esac", "", ""),
+    ("by_function", "[[ $(VER 5.10) > $(VER 5.4) ]] || AUTOINSTALL=", "", ""),
     ("windows", "BUILT_MODULE_NAME[0]=windows\r", "", ""),
 ];
 const WITH_BAD_VALUE: [Case; 2] = [("plain", "", "", ""), ("short", "AUTOINSTALL=y", "", "")];

@@ -117,7 +117,7 @@ fn a_debian_kernel_may_be_split_and_its_image_package_empty() {
 #[ignore = "needs dpkg-deb and rpmbuild"]
 fn suse_ranks_weak_updates_above_the_kernels_own_and_rhel_below() {
     for (family, release, verdict) in
-        [(Family::Suse, "5.14.21-150500.55.65-default", "loads"), (Family::Rhel, "5.14.0-427.el9.x86_64", "refused")]
+        [(Family::Suse, "5.14.21-150500.55.65-default", "unknown"), (Family::Rhel, "5.14.0-427.el9.x86_64", "refused")]
     {
         let kernel = Kernel::new(family, release);
         let (machine, own, vendors) = (Machine::empty(), Machine::with(&kernel), Machine::empty());
@@ -125,6 +125,7 @@ fn suse_ranks_weak_updates_above_the_kernels_own_and_rhel_below() {
         let core = kernel.rdma_core(OWN)[0].clone();
         vendors.write("/lib/modules/5.14.0-1-earlier/updates/ib_core.ko", core.bytes());
         let (own, vendors) = (rpm(&own, &machine, "kernel", "w1.gzdio"), rpm(&vendors, &machine, "core", "w1.gzdio"));
+        // Where the vendor's ib_core wins, the CRCs agree, and only the module's headers are in doubt.
         machine
             .check(&["-k", &own, "--with", &vendors, &machine.built(&kernel.module("user").uses(&core))])
             .only()

@@ -229,3 +229,59 @@ fn a_trial_has_the_compiler_and_the_modules_that_come_with_the_kernel() {
     machine.write("/var/lib/dpkg/status", "Package: gcc-99\nStatus: install ok installed\nVersion: 1:1\n");
     machine.trial(&["-k", &repository.dir()]).only().finding("build-failed");
 }
+
+#[test]
+#[ignore = "needs dkms"]
+fn a_build_that_is_older_than_the_kernels_own_module_is_not_installed() {
+    let (machine, _, next) = Machine::upgraded();
+    machine.install(&next, "kernel/drivers/net", &next.module("nic").tag("version", "0.9.28").tag("intree", "Y"));
+    machine.buildable(&next.module("nic").tag("version", "0.1"), "", "");
+    let report = machine.trial(&[]);
+    let finding = report.exits(1).module("nic").is("refused").finding("module-missing");
+    assert_has(&finding.text(), &["the kernel's own nic has a later version", "nic_version-override"]);
+    machine.write("/usr/share/dkms/modules_to_force_install/nic", "nic_version-override\n");
+    machine.trial(&[]).exits(0).module("nic").loads();
+}
+
+#[test]
+#[ignore = "needs dkms"]
+fn btf_is_not_left_out_for_a_pahole_that_nothing_brings() {
+    let (machine, _, next) = Machine::upgraded();
+    machine.buildable(&next.module("acme"), "case $MAKEFLAGS in *BTF*) exit 1; esac", "");
+    let hide = "for file in /usr/bin/pahole /usr/local/bin/pahole; do ! test -e $file || { mkdir -p upper work; mknod upper/pahole c 0 0
+mount -t overlay overlay -o lowerdir=${file%/*},upperdir=$PWD/upper,workdir=$PWD/work ${file%/*}; }; done";
+    let trial = machine.trial_command(&[]);
+    let mut command = std::process::Command::new("unshare");
+    command.args(["--mount", "sh", "-ec", &format!("{hide}\nexec \"$@\""), "sh"]).arg(trial.get_program());
+    command.args(trial.get_args()).envs(trial.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    Report::of(command.current_dir(machine.work(""))).exits(0).only().loads();
+}
+
+#[test]
+#[ignore = "needs dkms"]
+fn words_that_only_look_like_a_denial_leave_a_failure_certain() {
+    let (machine, _, next) = Machine::upgraded();
+    let words = "echo 'When done, run make install as root'; echo '    4 |  pr_err(\"permission denied\");'";
+    machine.buildable(&next.module("api"), &format!("{words}; {API_ERROR}; exit 2"), "");
+    machine.buildable(&next.module("asks"), "echo 'This must be run as root'; exit 1", "");
+    machine.buildable(&next.module("private"), "", "AUTOINSTALL=\n[ ! -r /root/settings ] || . /root/settings");
+    let report = machine.trial(&[]);
+    assert_eq!(
+        (report.with_verdict("refused"), report.with_verdict("unknown")),
+        (vec!["api"], vec!["asks", "private"])
+    );
+}
+
+#[test]
+#[ignore = "needs dkms"]
+fn a_directory_is_built_under_the_names_that_its_dkms_conf_gives() {
+    let (machine, _, next) = Machine::upgraded();
+    for (dir, version) in [("acme-1.0-rc1", "1.0"), ("checkout", "$(echo 2.5)")] {
+        let make =
+            "cp $source_tree/acme-$PACKAGE_VERSION/ready $dkms_tree/$PACKAGE_NAME/$PACKAGE_VERSION/build/acme.ko";
+        let conf = format!("PACKAGE_NAME=acme PACKAGE_VERSION={version} DEST_MODULE_LOCATION=/updates CLEAN=true");
+        machine.file(&format!("{dir}/dkms.conf"), format!("{conf}\nMAKE[0]=\"{make}\"\n"));
+        machine.file(&format!("{dir}/ready"), next.module("acme").bytes());
+        machine.trial(&[&format!("./{dir}")]).exits(0).only().loads();
+    }
+}

@@ -118,6 +118,36 @@ fn ends_with_modcheck(sleeper: &Sleeper, command: &mut Command, cleans_up: impl 
 }
 
 #[test]
+#[ignore = "needs root and dkms"]
+fn a_build_can_signal_no_other_process_and_ends_even_if_every_modcheck_is_killed() {
+    let ((machine, _, next), sleeper) = (Machine::upgraded(), Sleeper::new());
+    let mut other = Command::new("sleep").arg("100").uid(USER).spawn().unwrap();
+    let script = format!("kill {} || true\nsetsid {} &\nwait", other.id(), sleeper.command());
+    machine.buildable(&next.module("slow"), &script, "");
+    let mut child = as_user(&machine, "").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    sleeper.wait_until(true);
+    let is_spared = other.try_wait().unwrap().is_none();
+    other.kill().and_then(|()| other.wait()).unwrap();
+    let is_ours = format!("[ \"$(readlink $process/exe)\" = {} ]", machine.work("modcheck"));
+    machine
+        .shell(&format!("kill -KILL $(for process in /proc/[0-9]*; do ! {is_ours} || echo ${{process#/proc/}}; done)"));
+    child.wait().unwrap();
+    sleeper.wait_until(false);
+    assert!(is_spared);
+}
+
+#[test]
+#[ignore = "needs root and dkms"]
+fn without_a_mount_namespace_debians_makefile_leads_to_the_common_headers() {
+    let (machine, _, next) = Machine::upgraded();
+    machine.write(&format!("{}/Makefile", next.headers()), format!("include {}/Makefile\n", next.sources()));
+    machine.write(&format!("{}/Makefile", next.sources()), "all:\n");
+    machine.write(&format!("{}/scripts/Makefile.build", next.sources()), "");
+    machine.buildable(&next.module("acme"), "make -C /lib/modules/$1/build", "");
+    Report::of(without_calls(&mut as_user(&machine, ""), &NO_NAMESPACES)).exits(0).only().loads();
+}
+
+#[test]
 #[ignore = "needs dkms"]
 fn a_trial_ends_however_modcheck_does() {
     let ((machine, _, next), sleeper) = (Machine::upgraded(), Sleeper::new());

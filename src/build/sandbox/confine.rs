@@ -8,10 +8,12 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use landlock::{ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, path_beneath_rules};
+use landlock::{
+    ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules,
+};
 use rustix::fs::Mode;
 use rustix::mount::{MountFlags, MountPropagationFlags, mount_bind_recursive, mount_change, mount_remount};
-use rustix::process::{Gid, Uid, getegid, geteuid};
+use rustix::process::{Gid, Pid, Signal, Uid, WaitOptions, getegid, geteuid, set_parent_process_death_signal, waitpid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets, UnshareFlags};
 use serde::{Deserialize, Serialize};
 
@@ -64,6 +66,8 @@ pub fn run(arguments: &[OsString]) -> io::Result<()> {
             .and_then(|()| thread::set_thread_uid(user));
         named("the user nobody", become_nobody.map_err(Into::into))?;
     }
+    // A change of user has cleared it.
+    set_parent_process_death_signal(Some(Signal::KILL))?;
     let none = CapabilitySet::empty();
     thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
     named("its directory", std::env::set_current_dir(if method.has_mount_namespace { "/".as_ref() } else { &*top }))?;
@@ -99,7 +103,28 @@ fn enter(top: &Path, binds: &[(OsString, OsString)], method: Method) -> io::Resu
     if !is_read_only {
         remount_read_only(top)?;
     }
+    // SAFETY: as above.
+    if unsafe { thread::unshare_unsafe(UnshareFlags::NEWPID) }.is_ok() {
+        go_on_as_child()?;
+        // Where that is not allowed, the machine's /proc stays, which has other numbers.
+        let flags = MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+        let _ = rustix::mount::mount("proc", top.join("proc"), "proc", flags, None);
+    }
     Ok(rustix::process::chroot(top)?)
+}
+
+/// The child is the first process of its PID namespace: it can signal nothing outside, and all inside end with it.
+fn go_on_as_child() -> io::Result<()> {
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    // SAFETY: this process has one thread.
+    let Some(child) = Pid::from_raw(match unsafe { libc::fork() } {
+        ..0 => return Err(io::Error::last_os_error()),
+        child => child,
+    }) else {
+        return Ok(());
+    };
+    let status = waitpid(Some(child), WaitOptions::empty())?.and_then(|(_, status)| status.exit_status());
+    std::process::exit(status.unwrap_or(libc::EXIT_FAILURE))
 }
 
 /// It was removed meanwhile, or is not this user's to see.
@@ -166,7 +191,8 @@ fn write_only_in(top: &OsStr, method: Method) -> Result<(), landlock::RulesetErr
     let (writes, level) = (AccessFs::from_write(ABI::V3), CompatLevel::HardRequirement);
     let ruleset = match Ruleset::default().set_compatibility(level).handle_access(writes) {
         Err(_) if method.runs_as_nobody => return Ok(()),
-        ruleset => ruleset?.create()?,
+        // From Linux 6.12, it can keep signals in too.
+        ruleset => ruleset?.set_compatibility(CompatLevel::BestEffort).scope(Scope::Signal)?.create()?,
     };
     let of_files = writes & AccessFs::from_file(ABI::V3);
     ruleset

@@ -10,8 +10,13 @@ use crate::system::dkms::rules::{DkmsRules, PROGRAM, Rule};
 use crate::system::dkms::{Package, SETTINGS_DIR};
 use crate::system::kernel::target::Target;
 
-/// Prints what each file leaves of some settings, as a file of plain assignments that ends in NUL.
+/// With this line, `autoinstall` reads a package for each kernel in its status, and not for the new one.
+pub const READS_BY_STATUS: &str = r#"read_conf_or_die "$k" "$a""#;
+
+/// Prints what each file leaves of some settings, as a file of plain assignments that ends in NUL. A file may call
+/// dkms's own functions.
 const PRINT_SETTINGS: &str = r#"
+eval "$(sed -n '/^VER *()/,/^}/p; /^get_num_cpus *()/,/^}/p' "$modcheck_dkms")"
 for modcheck_file; do
     modcheck_settings=$([[ -e $modcheck_file ]] && . "$modcheck_file" >/dev/null 2>&1
         for name in $modcheck_names; do
@@ -28,8 +33,15 @@ done
 
 /// `dkms install` needs root. This leaves what later builds look for of an installed package.
 const BUILD: &str = r#"
-dir=$1 build=$2 link=$3 install_dir=$4
-shift 4
+dir=$1 build=$2 link=$3 install_dir=$4 named_source=$5
+shift 5
+# `dkms add` would name a directory as bash reads its dkms.conf, and its recipe may have those names in its paths.
+if [[ $named_source ]]; then
+    read -r name version < <(cd "$named_source" && . "$PWD/dkms.conf" >/dev/null 2>&1; echo "$PACKAGE_NAME $PACKAGE_VERSION")
+    for place in "$dir:${dir%/*/*}/$name/$version" "$named_source:${named_source%/*}/$name-$version"; do
+        [[ -z $version || -e ${place##*:} ]] || { mkdir -p "$(dirname "${place##*:}")" && ln -s "${place%:*}" "${place##*:}"; }
+    done
+fi
 "$@" || exit
 cp "$dir/$build"/module/*.ko* "$install_dir" 2>/dev/null
 ln -sfn "${dir##*/}/$build" "$dir/../$link"
@@ -59,7 +71,7 @@ impl Dkms<'_> {
         append(sandbox, &last, r#"for index in 0 "${!STRIP[@]}"; do STRIP[index]=no; done"#);
     }
 
-    pub fn print_settings(&self, sandbox: &Sandbox, package: &Package, source_dir: &str) -> Command {
+    pub fn print_settings(&self, sandbox: &Sandbox, package: &Package, source_dir: &str, kernelver: &str) -> Command {
         let (root, kernel, mut command) = (&sandbox.root, &self.target.name, sandbox.command("bash"));
         let files = [format!("{source_dir}/dkms.conf")].into_iter().chain(package.overrides(
             kernel,
@@ -80,9 +92,10 @@ impl Dkms<'_> {
         command.envs([
             ("module", &*package.name),
             ("module_version", &package.version),
-            ("kernelver", kernel),
+            ("kernelver", kernelver),
             ("arch", self.target.uname()),
         ]);
+        command.env("modcheck_dkms", root.path(PROGRAM));
         command.env("modcheck_names", DkmsConf::read_by_bash().collect::<Vec<_>>().join(" "));
         command
     }
@@ -93,7 +106,7 @@ impl Dkms<'_> {
         Some(DkmsConf::read(&files[0], &files[1..], self.rules.has(Rule::AutoinstallSeesOverrides)))
     }
 
-    pub fn build(&self, sandbox: &Sandbox, package: &Package) -> Command {
+    pub fn build(&self, sandbox: &Sandbox, package: &Package, is_given: bool) -> Command {
         let (root, kernel, arch, mut command) =
             (&sandbox.root, &self.target.name, self.target.uname(), sandbox.command("bash"));
         command.args([
@@ -104,7 +117,14 @@ impl Dkms<'_> {
             &format!("{kernel}/{arch}"),
             &format!("kernel-{kernel}-{arch}"),
         ]);
-        command.args([&root.path(&self.install_dir), "bash", &root.path(PROGRAM), "build"]);
+        let source = is_given.then(|| root.path(&format!("{SOURCE_TREE}/{}-{}", package.name, package.version)));
+        command.args([
+            &root.path(&self.install_dir),
+            &source.unwrap_or_default(),
+            "bash",
+            &root.path(PROGRAM),
+            "build",
+        ]);
         command.args(["-m", &package.name, "-v", &package.version, "-k", kernel, "-a", arch]);
         command.args(["--dkmstree", &root.path(self.tree), "--sourcetree", &root.path(SOURCE_TREE)]);
         if !root.has_mount_namespace() {

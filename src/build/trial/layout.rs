@@ -15,6 +15,7 @@ use crate::system::dkms::source::SourceTree;
 use crate::system::dkms::{Package, SETTINGS_DIR};
 use crate::system::io::file::{BINARY_LIMIT, unreadable};
 use crate::system::io::root::{Kind, Node, Root};
+use crate::system::kernel::target::Target;
 
 pub const SOURCE_TREE: &str = "/usr/src";
 /// OFED keeps a tree for each kernel at /usr/src/ofa_kernel/ARCH/KERNEL, and names the default one as an alternative.
@@ -54,6 +55,15 @@ pub fn add_machine(sandbox: &mut SandboxRoot, upgrade: &Upgrade, writable: &[&st
     let _ = copy(sandbox, &SourceTree::on_disk(now.clone(), SETTINGS_DIR.to_owned()), SETTINGS_DIR, true);
     if !sandbox.has_mount_namespace() {
         sandbox.add_text(&format!("{SHIM_DIR}/make"), include_str!("make-shim.sh").to_owned(), true);
+    }
+}
+
+/// Without a mount namespace, the path in it has to be changed, and so it has to be a copy.
+pub fn add_short_makefile(sandbox: &mut SandboxRoot, target: &Target) {
+    let (root, path) = (target.root(), format!("/lib/modules/{}/build/Makefile", target.name));
+    let path = root.resolve(path).ok().filter(|path| path.starts_with(SOURCE_TREE) && !sandbox.has_mount_namespace());
+    if let Some((path, text)) = path.and_then(|path| Some((path.display().to_string(), root.text(path)?))) {
+        sandbox.add_text(&path, text, false);
     }
 }
 

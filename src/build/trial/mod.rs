@@ -13,12 +13,13 @@ use std::time::{Duration, Instant};
 use self::dkms::Dkms;
 use self::layout::SOURCE_TREE;
 pub use self::result::{Built, FailedTrial, Limit, TrialResult};
-use super::package::{Kind, ModulePackage};
+use super::package::{Kind, ModulePackage, Origin};
 use super::sandbox::root::SandboxRoot;
 use super::sandbox::{Sandbox, confine};
 use super::upgrade::Upgrade;
 use crate::formats::dkms_conf::DkmsConf;
 use crate::formats::kmod::module_stem;
+use crate::formats::shell::Value;
 use crate::knowledge::family::Packaging;
 use crate::model::error::{Error, Result};
 use crate::model::package::PackageId;
@@ -58,6 +59,8 @@ pub struct Trial<'a> {
     builder: &'a Builder,
     dkms: Dkms<'a>,
     limit: TimeLimit,
+    /// It will be there for the real build, so the trial does without BTF.
+    awaits_pahole: bool,
     /// Where each DKMS package's source has been copied to.
     sources: Map<PackageId, Result<String>>,
 }
@@ -111,6 +114,7 @@ impl<'a> Trial<'a> {
         let (dkms, mut sources) = (Dkms { target, rules: builder.rules, tree, install_dir }, Map::default());
         let sandbox = Sandbox::new(builder.base.clone(), |sandbox: &mut SandboxRoot| {
             layout::add_machine(sandbox, upgrade, &[tree, &dkms.install_dir]);
+            layout::add_short_makefile(sandbox, target);
             builder.script.iter().for_each(|script| dkms.add_program(sandbox, script));
             for (package, of_dkms) in packages.iter().filter_map(|package| Some((package, package.dkms()?))) {
                 sources.insert(package.id.clone(), layout::add_package(sandbox, of_dkms, package.origin));
@@ -119,7 +123,9 @@ impl<'a> Trial<'a> {
             let kernels = Some(&upgrade.now.root).filter(|root| builder.base.is_host() && !root.is_host());
             sandbox.write(kernels, &[SOURCE_TREE, "/lib/modules", tree, "/boot"])
         })?;
-        Ok(Trial { sandbox, builder, dkms, limit, sources })
+        let awaits_pahole =
+            toolchain::find(&builder.machine.root, "pahole").is_absent() && upgrade.brings_program("pahole", target);
+        Ok(Trial { sandbox, builder, dkms, limit, awaits_pahole, sources })
     }
 
     /// What bash makes of the settings that `dkms build` does not heed, but `autoinstall` does.
@@ -127,15 +133,33 @@ impl<'a> Trial<'a> {
         let Some((of_dkms, source)) = package.dkms().zip(self.sources.get(&package.id)) else {
             return Ok(DkmsConf::default());
         };
-        let ended = self.run(self.dkms.print_settings(&self.sandbox, of_dkms, &source.clone()?), None)?;
-        let conf = ended.status.ok().and_then(|_| self.dkms.read_settings(&String::from_utf8_lossy(&ended.printed)));
-        conf.ok_or_else(|| Error::new("bash did not get to the end of its dkms.conf in time"))
+        let read_for = |kernel: &str| -> Result<DkmsConf> {
+            let ended = self.run(self.dkms.print_settings(&self.sandbox, of_dkms, &source.clone()?, kernel), None)?;
+            let conf =
+                ended.status.ok().and_then(|_| self.dkms.read_settings(&String::from_utf8_lossy(&ended.printed)));
+            conf.ok_or_else(|| Error::new("bash did not get to the end of its dkms.conf in time"))
+        };
+        let (mut conf, is_installed) = (read_for(&self.dkms.target.name)?, package.origin == Origin::Installed);
+        let goes_by_status = self.builder.script.as_ref().is_some_and(|script| script.contains(dkms::READS_BY_STATUS));
+        if is_installed && goes_by_status && package.conf.autoinstall == Value::Unknown {
+            let kernels =
+                of_dkms.builds.iter().map(|build| &*build.kernel).chain(of_dkms.builds.is_empty().then_some(""));
+            let values = kernels.map(|kernel| Ok(read_for(kernel)?.autoinstall)).collect::<Result<Vec<_>>>()?;
+            conf.autoinstall = values.into_iter().find(|value| *value != Value::Unset).unwrap_or(Value::Unset);
+        }
+        // The other file may be one that only root can read.
+        match is_installed && package.conf.includes_another && conf.autoinstall == Value::Unset {
+            true if package.conf.autoinstall == Value::Unknown => {
+                Err(Error::new("its dkms.conf reads another file, and AUTOINSTALL is not on as far as a trial can see"))
+            }
+            _ => Ok(conf),
+        }
     }
 
     pub fn build(&mut self, package: &ModulePackage) -> Result<TrialResult> {
         let (target, root) = (self.dkms.target, Root::on_disk(&self.sandbox.root.top)?);
         let mut command = match &package.kind {
-            Kind::Dkms(of_dkms) => self.dkms.build(&self.sandbox, of_dkms),
+            Kind::Dkms(of_dkms) => self.dkms.build(&self.sandbox, of_dkms, package.origin == Origin::Given),
             Kind::Akmod(akmod) => {
                 let (path, mut command) = (|path: &str| self.sandbox.root.path(path), self.sandbox.command("rpmbuild"));
                 command.args(["--define", &format!("_topdir {}/{}", path(RPM_DIR), package.id.name)]);
@@ -145,7 +169,7 @@ impl<'a> Trial<'a> {
             }
             Kind::PerKernel(_) | Kind::Prebuilt => return Err(Error::new("nothing builds it")),
         };
-        if toolchain::find(&self.builder.machine.root, "pahole").is_absent() {
+        if self.awaits_pahole {
             command.env("MAKEFLAGS", "CONFIG_DEBUG_INFO_BTF_MODULES=");
         }
         let make_log = || {

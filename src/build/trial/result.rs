@@ -12,7 +12,7 @@ use crate::system::io::root::Node;
 use crate::system::kernel::target::Target;
 
 /// What programs say, in lower case, when they miss something that the sandbox has taken away.
-const DENIALS: [&str; 16] = [
+const DENIALS: [&str; 10] = [
     "read-only file system",
     "permission denied",
     "operation not permitted",
@@ -22,14 +22,11 @@ const DENIALS: [&str; 16] = [
     "unable to resolve host",
     "failure in name resolution",
     "failed to connect",
-    " as root",
-    " be root",
-    " not root",
-    "requires root",
-    "root privilege",
-    "root permission",
     "sudo:",
 ];
+/// A script may stop with these, but they are also common as mere advice.
+const ASKS_FOR_ROOT: [&str; 6] =
+    [" as root", " be root", " not root", "requires root", "root privilege", "root permission"];
 
 pub enum TrialResult {
     Built(Built),
@@ -78,12 +75,16 @@ impl TrialResult {
         let prefix = format!("modcheck-{}-{}-{}-", id.name, id.version, target.name);
         let file = tempfile::Builder::new().prefix(&prefix).suffix(".log").tempfile_in(parent_dir()).ok();
         let kept = file.and_then(|mut file| file.write_all(text.as_bytes()).ok().and_then(|()| file.keep().ok()));
-        let lower_case = text.to_ascii_lowercase();
+        // gcc and clang quote the source after a line number and a bar.
+        let is_quoted = |line: &str| line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|');
+        let lines: Vec<String> = text.lines().filter(|line| !is_quoted(line)).map(str::to_ascii_lowercase).collect();
+        let has = |phrases: &[&str]| lines.iter().any(|line| phrases.iter().any(|words| line.contains(words)));
+        let has_compiled = log.messages().any(|(_, it, _)| matches!(it, Message::Build(BuildMessage::Compiler { .. })));
         TrialResult::Failed(Box::new(FailedTrial {
             log,
             kept: kept.map(|(_, path)| path.display().to_string()),
             stopped_by,
-            was_denied: DENIALS.iter().any(|words| lower_case.contains(words)),
+            was_denied: has(&DENIALS) || (!has_compiled && has(&ASKS_FOR_ROOT)),
             has_mount_namespace: root.has_mount_namespace(),
         }))
     }

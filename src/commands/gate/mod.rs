@@ -1,7 +1,6 @@
 //! Whether a DKMS build may be installed.
 
 mod consumers;
-mod versions;
 
 use std::sync::Arc;
 
@@ -9,6 +8,7 @@ use rayon::prelude::*;
 
 use super::check::report_for;
 use super::scan::with_decision;
+use crate::build::versions;
 use crate::diagnose::load::analyzer::Analyzer;
 use crate::diagnose::load::context::{LoadTime, Options};
 use crate::diagnose::load::of_file;

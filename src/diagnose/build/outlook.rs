@@ -7,10 +7,10 @@ use std::cell::OnceCell;
 use super::exclusion::exclusions;
 use super::source::Checker;
 use super::{prerequisites, trial};
-use crate::build::order;
 use crate::build::package::{Kind, ModulePackage, Origin};
 use crate::build::trial::{Builder, Built, TrialResult};
 use crate::build::upgrade::Upgrade;
+use crate::build::{order, versions};
 use crate::diagnose::cause::{self, Assumption, Cause, Effect, Lost, Problem, Unproven};
 use crate::diagnose::evidence::Evidence;
 use crate::diagnose::{alternatives, log};
@@ -22,8 +22,8 @@ use crate::model::finding::{Reason, Severity};
 use crate::model::package::PackageId;
 use crate::model::report::Verdict;
 use crate::model::{Map, Name};
-use crate::system::dkms::logs;
 use crate::system::dkms::rules::{DkmsRules, Rule};
+use crate::system::dkms::{self, logs};
 use crate::system::kernel::target::Target;
 use crate::system::machine::{Machine, toolchain};
 
@@ -309,6 +309,9 @@ impl<'a> BuildEvidence<'a> {
                 Outlook::excluded(exclusions.into_iter().next())
             }
             Ok(TrialResult::Built(built)) => {
+                if let Some(module) = package.dkms().and_then(|it| self.kept_in_tree(&it.name, &built)) {
+                    return Outlook::of(Effect::Refuses, DkmsState::KeepsInTree(module));
+                }
                 let hook =
                     package.conf.has_pre_install.then(|| Problem::new(Effect::Warns, Assumption::InstallHookPasses));
                 Outlook { state: State::Builds, problems: hook.into_iter().collect(), built, build_log: None }
@@ -318,6 +321,17 @@ impl<'a> BuildEvidence<'a> {
                 ..Outlook::lacking(trial::problems(&failed, self.target, self.upgrade))
             },
         }
+    }
+
+    /// A module of the build that `dkms install` will find to be older than the kernel's own.
+    fn kept_in_tree(&self, package: &str, built: &Built) -> Option<Name> {
+        let (root, target) = (&self.machine.root, self.target);
+        let is_forced = dkms::is_always_forced(root, package) || dkms::ignores_versions(root, package);
+        let replacing = built.modules.iter().filter_map(|name| target.inventory.selected(name));
+        let mut replacing = replacing.filter(|copy| copy.is_in_tree_path && !is_forced).peekable();
+        let after = replacing.peek().and_then(|_| target.with_files(&built.files).ok())?;
+        let mut files = replacing.filter_map(|copy| after.inventory.module(&copy.name)?.ok());
+        files.find(|file| versions::is_older(target, file)).map(|file| file.name.clone())
     }
 
     fn with_alternatives(&self, problem: Problem, package: &PackageId) -> Problem {

@@ -37,6 +37,13 @@ impl SourceTree {
         self.root.resolve(self.conf_file()).ok()?;
         Some((name_and_version(&self.conf(), self.dir.rsplit('/').next()?)?, self))
     }
+
+    /// The same for a directory that is in no package, which `dkms add` names by its `dkms.conf`.
+    pub fn named_by_conf(self) -> Option<(PackageId, SourceTree)> {
+        let DkmsConf { name, version, .. } = self.conf();
+        let (id, source) = self.named()?;
+        Some((name.zip(version).and_then(|(name, version)| PackageId::new(&name, &version)).unwrap_or(id), source))
+    }
 }
 
 /// DKMS takes both from the directory's name, where that is `NAME-VERSION`.

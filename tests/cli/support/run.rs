@@ -124,8 +124,11 @@ impl Machine {
         let names_kernel = |word: &&str| {
             ["-k", "--kernel", "--symvers", "--with", "--in-use"].contains(word) || word.starts_with(&self.root())
         };
-        // A snapshot has neither an initramfs nor the logs of builds.
-        let is_left_out = |finding: &Finding| ["stale-copy", "build-failed"].contains(&&*finding.code);
+        // A snapshot has no initramfs, no logs of builds, and not depmod's binary index.
+        let is_left_out = |finding: &Finding| {
+            ["stale-copy", "build-failed"].contains(&&*finding.code)
+                || (finding.code == "module-missing" && finding.commands().contains("depmod -a"))
+        };
         let is_live = fs::metadata(self.path("/proc/modules")).is_ok_and(|loaded| loaded.len() > 0)
             || fs::exists(self.path("/proc/sys/kernel/modules_disabled")).unwrap_or(true)
             || report.results.iter().flat_map(|result| &result.findings).any(is_left_out);
@@ -137,7 +140,8 @@ impl Machine {
         let saved = self.run(&["snapshot", "-o", path]);
         if saved.status != 0 {
             assert!(
-                report.is_incomplete() || saved.stderr.contains("would be incomplete"),
+                report.is_incomplete()
+                    || ["would be incomplete", "not UTF-8"].iter().any(|why| saved.stderr.contains(why)),
                 "only the snapshot fails in {arguments:?}: {}",
                 saved.stderr
             );

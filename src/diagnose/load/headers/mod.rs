@@ -132,7 +132,8 @@ fn problem(context: &Context<'_>, analysis: &Analysis, record: &Provider) -> Opt
     let lacks_kernel_headers = !unmatched.is_empty() && target.values.get("kernel_build").is_none();
     is_in_doubt.then(|| {
         let mut imports = analysis.bindings().filter(is_typed).map(|binding| binding.import.name.clone());
-        let is_replaced = !record.name.is_empty() || imports.any(|name| is_in_kernel_headers(target, &name));
+        let is_replaced =
+            !record.name.is_empty() || !unmatched.is_empty() || imports.any(|name| is_in_kernel_headers(target, &name));
         let effect = if is_replaced { Effect::Undecided } else { Effect::Warns };
         Problem::new(effect, Unknown::Headers { below, lacks_kernel_headers }).with(unmatched)
     })

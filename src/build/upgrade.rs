@@ -27,6 +27,8 @@ pub struct Upgrade {
     pub incoming: Vec<Unpacked>,
     /// The names of all that will be installed: the packages given, and what those depend on.
     pub expected: Vec<String>,
+    /// The names of the packages that the transaction removes.
+    pub removed: Vec<String>,
     /// Whether the packages are a whole transaction, so that what is not among them will not come.
     pub is_whole: bool,
     /// Whether the packages were read whole, for trial builds.
@@ -142,6 +144,7 @@ impl Upgrade {
         let names = described.into_iter().flat_map(|package| [package.name].into_iter().chain(package.depends));
         Ok(Upgrade {
             expected: distinct(names),
+            removed: Vec::new(),
             given: given?.into_iter().flatten().collect(),
             kernels: kernels.into_iter().collect::<Result<_>>()?,
             now,

@@ -2,11 +2,13 @@
 
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use strum::IntoEnumIterator;
 
 use super::options::{Format, KernelOptions, ReportOptions};
 use super::output;
+use crate::commands::boot;
 use crate::commands::explain::{confirm, results};
 use crate::diagnose::log::facts::Machine;
 use crate::log::messages::{Log, Text};
@@ -59,10 +61,13 @@ pub fn run(arguments: Arguments) -> Result<Status> {
         Err(error) => return options.finish(Err(error), false),
     };
     let status = status(&report, options.strict);
-    if report.results.is_empty() && options.format == Format::Text && !options.quiet {
-        output::print(&report::no_failure_in_log(&harmless(&log)))?;
-    }
-    options.finish(Ok(report), false).map(|_| status)
+    let is_clean = report.results.iter().all(|it| it.is_kernel()) && options.format == Format::Text && !options.quiet;
+    let say_so = || output::print(&report::no_failure_in_log(&harmless(&log)));
+    // A dpkg that is stuck comes first.
+    let is_stuck = !report.results.is_empty();
+    (is_clean && !is_stuck).then(say_so).transpose()?;
+    options.finish(Ok(report), false)?;
+    (is_clean && is_stuck).then(say_so).transpose().map(|_| status)
 }
 
 /// What a log leaves open is no reason for status 3: the question is only whether it shows a failure.
@@ -105,6 +110,8 @@ fn explain(arguments: &Arguments) -> Result<(Log, Report)> {
         report.results = results(&log, &database, Machine { targets: &targets, is_chosen });
     }
     confirm(&mut report, &log, &targets, arguments.report.options());
+    let machine = Arc::new(system::machine::Machine::new(root));
+    report.results.splice(0..0, boot::stuck_elsewhere(&machine, &Arc::new(database), &[]));
     Ok((log, report))
 }
 

@@ -1,8 +1,12 @@
 //! A log's diagnosis, and from that on to the real check where this machine shows the same failure.
 
+use std::cell::LazyCell;
 use std::path::Path;
 
 use super::check;
+use crate::diagnose::build::missing;
+use crate::diagnose::build::outlook::{SkipReason, State};
+use crate::diagnose::cause::{Cause, Installation};
 use crate::diagnose::diagnosis::Diagnosis;
 use crate::diagnose::load::context::Options;
 use crate::diagnose::log::facts::{Machine, has_module};
@@ -29,7 +33,30 @@ pub fn results(log: &Log, database: &Database, machine: Machine<'_>) -> Vec<Modu
     };
     let result =
         |parts: Vec<Diagnosis<'_>>| parts.iter().map(|part| wording::result(part, database, false)).reduce(join);
-    diagnose::log::explain(log, database, machine).into_iter().filter_map(result).collect()
+    let mut modules = diagnose::log::explain(log, database, machine);
+    machine.targets.iter().for_each(|target| add_failed_builds(modules.iter_mut().flatten(), machine, target));
+    modules.into_iter().filter_map(result).collect()
+}
+
+/// Where the log misses a module whose build has failed on this machine, that failure is the cause.
+fn add_failed_builds<'d, 't: 'd>(
+    diagnoses: impl Iterator<Item = &'d mut Diagnosis<'t>>,
+    machine: Machine<'_>,
+    target: &Target,
+) {
+    let is_open = |it: &&mut Diagnosis<'_>| {
+        let is_here = it.kernel.as_ref().map_or(machine.is_chosen, |kernel| *kernel == target.name);
+        let cause = it.problems.first().map(|problem| &problem.cause);
+        is_here && !it.has_blocker() && matches!(cause, Some(Cause::Installation(Installation::Missing { .. })))
+    };
+    let packages = LazyCell::new(|| missing::all(target));
+    for diagnosis in diagnoses.filter(is_open) {
+        let own = packages.iter().find(|(package, _)| package.modules.iter().any(|name| name == diagnosis.name()));
+        let fails = |state: State| matches!(state, State::Fails | State::Skipped(SkipReason::Excluded));
+        if let Some((package, outlook)) = own.filter(|(_, outlook)| fails(outlook.state)) {
+            missing::explain(diagnosis, package, outlook);
+        }
+    }
 }
 
 /// The causes in the output of a build that has just failed.

@@ -1,5 +1,6 @@
 //! What each command does, from kernels and inputs to a report. `Checker` and `cli` call these.
 
+pub mod boot;
 pub mod check;
 pub mod diff;
 pub mod explain;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::boot::causes::Boot;
 use super::evidence::{Evidence, Headers};
 use crate::build::trial::Limit;
 use crate::failures::{BuildFailure, Recipe};
@@ -110,6 +111,8 @@ causes! {
     /// Something else holds the module or its device.
     Busy,
     Runtime,
+    /// The kernel itself is not fit to boot.
+    Boot,
 }
 
 impl<T: Into<BuildFailure>> From<T> for Cause {
@@ -483,6 +486,7 @@ impl Problem {
             Cause::Build(BuildFailure::Recipe(Recipe::Undefined(_))) => Code::NoSymbolVersion,
             Cause::Build(failure) => failure.code(),
             Cause::Busy(_) => Code::InUse,
+            Cause::Boot(cause) => cause.code(),
             Cause::Runtime(cause) => match cause {
                 Runtime::Unrecognized => Code::UnrecognizedError,
                 Runtime::UserCall(_) | Runtime::NoVerbsPlugin | Runtime::BadConnection | Runtime::MixedLibraries => {

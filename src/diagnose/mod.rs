@@ -2,6 +2,7 @@
 
 pub mod alternatives;
 pub mod api_change;
+pub mod boot;
 pub mod build;
 pub mod cause;
 pub mod diagnosis;

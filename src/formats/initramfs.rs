@@ -1,34 +1,79 @@
 //! The initramfs: cpio archives one after the other, each compressed in its own way or not at all.
 
+use std::cell::{Cell, RefCell};
+use std::io::ErrorKind::UnexpectedEof;
 use std::io::{self, BufRead, BufReader};
 
 use super::archive::{self, Collector, cpio};
 use super::compression::Codec;
+use super::kmod::module_stem;
 use crate::model::error::ParseError;
 use crate::model::package::Member;
+use crate::model::{Name, Set, module_name};
+
+/// Where dracut puts the rest, when it is told to squash it.
+const NESTED_ROOTS: [&str; 4] = ["/squash/root.img", "/squash-root.img", "/squashfs-root.img", "/erofs-root.img"];
 
 /// The members whose absolute paths are wanted, sorted. As at boot, a later archive overwrites an earlier one.
 pub fn members(bytes: &[u8], wanted: &dyn Fn(&str) -> bool) -> Result<Vec<Member>, ParseError> {
+    read(bytes, wanted, &Cell::new(false))
+}
+
+/// What an initramfs can load.
+pub enum Listing {
+    Modules(Set<Name>),
+    /// Its files are in the image of a file system, which is not read.
+    Nested,
+    /// It is empty, or ends too soon.
+    Cut,
+}
+
+/// Reads all of it, for the modules of one kernel.
+pub fn list(bytes: &[u8], release: &str) -> Result<Listing, ParseError> {
+    let (names, is_nested, is_cut) = (RefCell::new(Set::default()), Cell::new(false), Cell::new(false));
+    let dir = format!("lib/modules/{release}/");
+    let note = |path: &str| {
+        names.borrow_mut().extend(path.split_once(&dir).and_then(|(_, file)| module_stem(file)).map(module_name));
+        is_nested.set(is_nested.get() || NESTED_ROOTS.contains(&path));
+        false
+    };
+    match read(bytes, &note, &is_cut) {
+        Err(_) if is_cut.get() => Ok(Listing::Cut),
+        Err(error) => Err(error),
+        Ok(_) if is_nested.get() => Ok(Listing::Nested),
+        Ok(_) => Ok(Listing::Modules(names.into_inner())),
+    }
+}
+
+/// After an error, `is_cut` tells whether the input had run out.
+fn read(bytes: &[u8], wanted: &dyn Fn(&str) -> bool, is_cut: &Cell<bool>) -> Result<Vec<Member>, ParseError> {
     let bytes = without_boot_configuration(bytes);
     if bytes.iter().all(|byte| *byte == 0) {
+        is_cut.set(true);
         return Err(ParseError::new("the initramfs is empty"));
     }
     archive::collect(wanted, |collector| {
         let mut rest = bytes;
         while skip_padding(&mut rest, collector)? {
             match Codec::detect_any(rest) {
-                None => walk(&mut rest, collector)?,
+                None => walk(&mut rest, collector).inspect_err(|error| is_cut.set(error.kind() == UnexpectedEof))?,
                 Some(codec) => {
                     let mut decoded = BufReader::with_capacity(1 << 16, codec.streams(rest)?);
-                    while skip_padding(&mut decoded, collector)? {
-                        walk(&mut decoded, collector)?;
-                    }
+                    let outcome = walk_all(&mut decoded, collector);
                     rest = decoded.get_ref().rest();
+                    outcome.inspect_err(|error| is_cut.set(rest.is_empty() || error.kind() == UnexpectedEof))?;
                 }
             }
         }
         Ok(())
     })
+}
+
+fn walk_all(stream: &mut impl BufRead, collector: &mut Collector<'_>) -> io::Result<()> {
+    while skip_padding(stream, collector)? {
+        walk(stream, collector)?;
+    }
+    Ok(())
 }
 
 fn walk(stream: &mut impl BufRead, collector: &mut Collector<'_>) -> io::Result<()> {
@@ -102,6 +147,18 @@ mod tests {
         for bytes in [encode(Codec::Gzip, &plain), encode(Codec::Lz4, &plain), plain] {
             assert!((0..bytes.len()).all(|cut| members(&bytes[..cut], &is_module).is_err()));
         }
+    }
+
+    #[test]
+    fn a_cut_is_told_from_a_form_that_is_not_known() {
+        let plain = cpio(&[("usr/lib/modules/6.1/a-b.ko.xz", FILE, 0, "x"), ("lib/modules/6.10/c.ko", FILE, 0, "y")]);
+        for bytes in CODECS.into_iter().map(|codec| encode(codec, &plain)).chain([plain.clone()]) {
+            let Ok(Listing::Modules(names)) = list(&bytes, "6.1") else { panic!("{bytes:?}") };
+            assert_eq!(Vec::from_iter(names), [Name::from("a_b")]);
+            assert!(matches!(list(&bytes[..bytes.len() / 2], "6.1"), Ok(Listing::Cut)), "{bytes:?}");
+        }
+        assert!(list(b"the header of some boot loader", "6.1").is_err());
+        assert!(matches!(list(&cpio(&[("squash-root.img", FILE, 0, "x")]), "6.1"), Ok(Listing::Nested)));
     }
 
     #[test]

@@ -54,6 +54,10 @@ pub enum Code {
     OutsideStablelist,
     InUse,
     UnrecognizedError,
+    NotConfigured,
+    NotBootable,
+    BootFull,
+    FallbackKernel,
 }
 
 impl fmt::Display for Code {

@@ -225,6 +225,11 @@ impl Report {
 }
 
 impl ModuleResult {
+    /// Whether it is about the kernel itself, and no module of it.
+    pub(crate) fn is_kernel(&self) -> bool {
+        self.module.as_deref() == Some(super::export::VMLINUX) && self.path.is_none() && self.package.is_some()
+    }
+
     pub(crate) fn errors(&self) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(|finding| finding.severity == Severity::Error)
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::diagnose::boot::causes::WayBack;
 use crate::diagnose::cause::Check;
 use crate::knowledge::provider::{Feature, Provider, ProviderRelease};
 use crate::model::Name;
@@ -74,6 +75,20 @@ pub enum Action {
     Recompress,
     RunAsRoot,
     Check(Check),
+    Recover(Recovery),
+}
+
+/// A way to a kernel that boots. The names are those of DKMS's packages.
+pub enum Recovery {
+    Finish,
+    FinishWithout(Vec<Name>),
+    Discard(Vec<Name>),
+    GoBack(WayBack),
+    Mend(Vec<Name>),
+    Reinstall,
+    ListModules,
+    MakeRoom,
+    Keep,
 }
 
 /// Who runs a rebuild. A string is the project's title.

@@ -1,5 +1,6 @@
 //! From a cause, and what is known of its machine, to remedies.
 
+mod boot;
 pub mod build;
 mod busy;
 mod edits;
@@ -137,6 +138,10 @@ fn is_part_of_provider(problem: &Problem) -> bool {
     problem.evidence.iter().any(|evidence| matches!(evidence, Evidence::PartOf(_)))
 }
 
+fn follows_failed_build(problem: &Problem) -> bool {
+    problem.evidence.iter().any(|evidence| matches!(evidence, Evidence::FailedBuild))
+}
+
 fn in_general(problem: &Problem, diagnosis: &Diagnosis<'_>, site: Site<'_>) -> Vec<Remedy> {
     let (name, is_logged) = (diagnosis.name(), diagnosis.logged.is_some());
     let (depmod, modprobe) =
@@ -188,14 +193,15 @@ fn in_general(problem: &Problem, diagnosis: &Diagnosis<'_>, site: Site<'_>) -> V
             .run(Command::new(["modprobe", "--ignore-install", "--", name]))
             .fallback(),
         Cause::Blocked(Blocked::Unsupported(file)) => return in_place::allow_unsupported(name, file.as_deref()),
+        // Another cause says why it does not build, and to build it again would only repeat that.
+        Cause::Installation(Installation::Missing { .. }) if diagnosis.has_blocker() => return Vec::new(),
+        Cause::Installation(Installation::Missing { .. }) if follows_failed_build(problem) => return Vec::new(),
         Cause::Installation(Installation::Missing { .. }) if is_logged => {
             return vec![
                 Remedy::new(Action::DkmsAutoinstall).run(site.with_kernel(["dkms", "autoinstall"])),
                 depmod.fallback(),
             ];
         }
-        // Another cause says why it does not build, and to build it again would only repeat that.
-        Cause::Installation(Installation::Missing { .. }) if diagnosis.has_blocker() => return Vec::new(),
         Cause::Installation(Installation::Missing { .. }) if diagnosis.is_by_akmods => {
             let headers = site.target.and_then(install::missing_headers);
             let package = diagnosis.package().map(|package| package.name.to_string()).unwrap_or_default();
@@ -229,6 +235,7 @@ fn in_general(problem: &Problem, diagnosis: &Diagnosis<'_>, site: Site<'_>) -> V
         Cause::Blocked(Blocked::SeLinux(Some(file))) if file.contains("lib/modules/") => {
             Remedy::new(Action::Relabel).run(Command::new(["restorecon", "-v", "--", file]))
         }
+        Cause::Boot(cause) => return site.target.map(|target| boot::remedies(cause, target)).unwrap_or_default(),
         Cause::Busy(cause) => return busy::remedies(cause, name, site),
         _ => match problem.build_failure().and_then(BuildFailure::remedy) {
             Some(BuildRemedy::RebuildAgainst(record)) => return rebuild_against(diagnosis, &record),

@@ -1,5 +1,6 @@
 //! Prints a report. Text from modules and logs is escaped here, on its way out.
 
+mod boot;
 mod command;
 mod diff;
 mod finding;
@@ -12,13 +13,15 @@ mod preflight;
 mod single;
 mod summary;
 
+use std::borrow::Cow;
+
 pub use self::diff::diff;
 pub use self::grouped::title;
 pub use self::json::{json, write_json};
 pub use self::junit::junit;
 pub use self::page::{Page, Style, safe};
 pub use self::summary::summary;
-use crate::model::report::{Report, Verdict};
+use crate::model::report::{ModuleResult, Report, Verdict};
 
 /// More failures than this are grouped by cause, so that the report still fits a screen.
 const MOST_SHOWN_SINGLY: usize = 4;
@@ -33,11 +36,19 @@ pub struct TextOptions {
 /// Text with terminal styles in it, for a stream that drops them where they are not wanted.
 pub fn text(report: &Report, options: TextOptions) -> String {
     let mut page = Page::new(options.verbose);
+    let mut report = Cow::Borrowed(report);
+    let has_kernel = report.results.iter().any(ModuleResult::is_kernel);
+    if has_kernel {
+        report.to_mut().results.extract_if(.., |it| it.is_kernel()).for_each(|it| boot::write(&mut page, &it));
+    }
+    let report = &*report;
     let notable =
         report.results.iter().filter(|result| result.verdict != Verdict::Loads || !result.findings.is_empty());
     let is_long = notable.count() > MOST_SHOWN_SINGLY || report.results.len() > 4 * MOST_SHOWN_SINGLY;
     let is_about_files = report.results.iter().all(|result| result.target.is_some());
-    if report.is_preflight() {
+    if has_kernel && report.results.is_empty() {
+        page.gap();
+    } else if report.is_preflight() {
         preflight::write(&mut page, report);
     } else if options.grouped || (is_about_files && is_long && report.targets.len() == 1) {
         grouped::by_target(&mut page, report);

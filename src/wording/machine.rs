@@ -52,6 +52,9 @@ pub fn blocked(cause: &Blocked, about: About<'_>) -> Text {
 pub fn installation(cause: &Installation, about: About<'_>, has_remedy: bool) -> Text {
     const OTHER_BUILD: &str = "another build of what it needs is loaded";
     match cause {
+        Installation::Missing { .. } if about.is_logged() && about.diagnosis.has_blocker() => {
+            say("not installed for this kernel")
+        }
         Installation::Missing { .. } if about.is_logged() => say("not installed for this kernel")
             .advise("install its package for this kernel or, if the kernel was upgraded since boot, reboot")
             .instruct("if its file was copied in by hand, run depmod"),

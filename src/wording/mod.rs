@@ -1,6 +1,7 @@
 //! Causes and remedies in words. There is one file for each family of causes.
 
 mod api_change;
+mod boot;
 mod build;
 mod busy;
 mod evidence;
@@ -84,6 +85,7 @@ fn finding(problem: &Problem, diagnosis: &Diagnosis<'_>, verbose: bool) -> (Find
         Cause::Build(cause) => build::build(cause, about, has_remedy),
         Cause::Unproven(cause) => upgrade::unproven(cause, about),
         Cause::Lost(cause) => upgrade::lost(cause, about),
+        Cause::Boot(cause) => boot::text(cause, about),
         Cause::Busy(cause) => busy::text(cause, about),
         Cause::Runtime(cause) => runtime::runtime(cause, about),
     };

@@ -146,6 +146,7 @@ fn summary(action: &Action, kernel: &str, has_commands: bool) -> String {
         Action::AllowUnsupported { .. } => "load it this once".into(),
         Action::StripBtf => "remove the BTF, which only BPF programs need; that removes any signature too".into(),
         Action::Recompress => "compress it again with `xz --check=crc32 --lzma2=dict=1MiB`".into(),
+        Action::Recover(recovery) => super::boot::recovery(recovery, kernel),
         Action::RunAsRoot => "run modcheck as root".into(),
         Action::Check(Check::InUse) => FIND_DRIVER.into(),
         Action::Check(_) => "get the exact fix, on the machine that the log is from".into(),

@@ -45,6 +45,7 @@ mod preflight;
 mod preflight_build;
 mod preflight_hook;
 mod preflight_source;
+mod reboot;
 mod records;
 mod released;
 mod replay;

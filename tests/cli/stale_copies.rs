@@ -115,6 +115,6 @@ fn a_core_in_the_initramfs_fails_an_indirect_user_too_and_an_unreadable_one_is_u
 
     make_unreadable(&machine.path(&image));
     let report = machine.scan(&["--in-use"]);
-    assert_eq!(report.only().loads().unchecked, ["initramfs"]);
+    assert_eq!(report.exits(3).module("user").loads().unchecked, ["initramfs"]);
     assert_has(&report.warnings.concat(), &[&image, "Permission denied"]);
 }

@@ -45,6 +45,9 @@ pub struct Arguments {
     /// A package of the transaction that is about to run; the hook names them all
     #[arg(long, value_name = "PACKAGE", hide = true)]
     transaction: Vec<PathBuf>,
+    /// A package that the transaction removes
+    #[arg(long, value_name = "NAME", hide = true)]
+    removed: Vec<String>,
     #[command(flatten)]
     kernel: KernelOptions,
     #[command(flatten)]
@@ -67,7 +70,8 @@ fn preflight(arguments: &Arguments) -> Result<Report> {
         ));
     }
     let end = arguments.total_timeout.map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
-    let upgrade = Upgrade::read(&choice, &arguments.sources, &arguments.transaction, arguments.build)?;
+    let mut upgrade = Upgrade::read(&choice, &arguments.sources, &arguments.transaction, arguments.build)?;
+    upgrade.removed.clone_from(&arguments.removed);
     let progress = |line: &str| {
         if !arguments.report.quiet {
             output::progress(line);

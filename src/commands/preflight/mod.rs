@@ -6,6 +6,7 @@ mod weak_modules;
 
 use self::modules::Modules;
 use self::trials::Trials;
+use super::boot;
 use super::check::report_for;
 use super::scan::with_decision;
 use crate::build::order;
@@ -38,6 +39,7 @@ impl Preflight<'_> {
     pub fn run(&self) -> Result<Report> {
         let parts = self.upgrade.kernels.iter().map(|target| self.on(target));
         let mut report = Report::of_targets(parts.collect::<Result<_>>()?);
+        report.results.splice(0..0, boot::last_removed(self.upgrade)?);
         for error in &self.upgrade.now.dkms().unread {
             report.add_error(None, format!("{error}, so not all of DKMS's packages are known"));
         }
@@ -109,6 +111,10 @@ impl Preflight<'_> {
         packages.sort_by_key(|results| results.first().map_or((NeededBy::Other, Verdict::Loads), need));
 
         let mut report = Report { results: packages.concat(), ..report_for(target) };
+        if upgrade.given.is_empty() {
+            let kernel = boot::before_upgrade(upgrade, target, present, report.status(false) == Status::Failed);
+            report.results.splice(0..0, kernel.map(|it| boot::needed(result(&it, None, target.source.is_none()))));
+        }
         report.targets = vec![TargetSummary { source: target.source.clone(), ..after.summary() }];
         if upgrade.given.is_empty() && present.is_some() && !target.inventory.has_in_tree() {
             report.warnings.push(format!(

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use rayon::prelude::*;
 
+use super::boot;
 use super::check::{report_for, unread_dkms};
 use crate::diagnose::diagnosis::Diagnosis;
 use crate::diagnose::in_use;
@@ -70,6 +71,9 @@ pub fn scan(
     let mut report = Report::of_targets(
         targets.iter().map(|target| scan_one(target, scope, options, &accepted, &mut used, progress)).collect(),
     );
+    if let Some(target) = targets.iter().find(|target| target.source.is_none()) {
+        report.results.splice(0..0, boot::stuck_elsewhere(&target.machine, &target.database, targets));
+    }
     // An entry for a module that is not in use here is no less needed.
     let is_in_play =
         |entry: &Acceptance| scope != Scope::InUse && targets.iter().any(|target| entry.is_for_kernel(&target.name));
@@ -125,6 +129,8 @@ fn scan_one(
 
     let is_in_use = |name: &str| usage.reasons.contains_key(name) || !usage.unread.is_empty();
     let policy = Policy { accepted, is_in_use: if scope == Scope::InUse { None } else { Some(&is_in_use) } };
+    let fails = |it: &Diagnosis<'_>| it.verdict() <= Verdict::Defective && policy.decide(it).exemptions.is_empty();
+    boot::add(target, scope == Scope::InUse, diagnoses.iter().any(fails), &mut diagnoses);
     let mut dummies: Vec<&str> = Vec::new();
     let results: Vec<ModuleResult> = diagnoses
         .par_iter()
@@ -147,7 +153,7 @@ fn scan_one(
         report.warnings.push(format!("{number} would load and do nothing, but nothing here uses them: {names}"));
     }
     report.warnings.extend(unread_dkms(target, &report));
-    report.results.sort_by(|a, b| a.module.cmp(&b.module));
+    report.results.sort_by(|a, b| (!a.is_kernel(), &a.module).cmp(&(!b.is_kernel(), &b.module)));
     report
 }
 

@@ -4,13 +4,15 @@ use std::cell::RefCell;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use crate::formats::initramfs;
+use super::boot::{self, BootFiles};
+use crate::formats::initramfs::{self, Listing};
 use crate::formats::kmod::module_stem;
 use crate::knowledge::family::File;
 use crate::model::error::Result;
 use crate::model::package::{Content, Member};
 use crate::model::{Name, Set, module_name};
 use crate::system::io::file::{BINARY_LIMIT, unreadable};
+use crate::system::io::root::Root;
 use crate::system::kernel::module_file::{Location, ModuleFile};
 use crate::system::kernel::target::Target;
 
@@ -29,6 +31,10 @@ pub struct Initramfs<'t> {
 
 impl<'t> Initramfs<'t> {
     pub fn find(target: &'t Target) -> Option<Initramfs<'t>> {
+        if boot::package_base(&target.machine, &target.name).is_some() {
+            let path = BootFiles::of(&target.machine, &target.name).initramfs.found()?;
+            return Some(Initramfs { target, path, read: OnceLock::new() });
+        }
         let (root, places) = (target.root(), || target.machine.kernel_places(File::Initramfs, &target.values));
         let path =
             places().find(|path| root.exists(path)).or_else(|| places().find(|path| !root.probe(path).is_absent()))?;
@@ -60,6 +66,11 @@ impl<'t> Initramfs<'t> {
     pub fn modules(&self) -> Option<&[Arc<ModuleFile>]> {
         self.read.get_or_init(|| modules(self.target, &self.path)).as_deref().ok()
     }
+}
+
+pub fn list(root: &Root, path: &str, release: &str) -> Result<Listing> {
+    let bytes = root.read(path, BINARY_LIMIT).map_err(|error| unreadable(path, &error))?;
+    initramfs::list(&bytes, release).map_err(|error| error.in_file(path))
 }
 
 /// A member's path below the directory of all kernels' modules, which it may reach through `/lib` or `/usr/lib`.

@@ -1,5 +1,6 @@
 //! A machine as a whole: which kernels it has, and what holds for all of them.
 
+pub mod boot;
 pub mod hardware;
 pub mod holders;
 pub mod initramfs;

@@ -69,7 +69,7 @@ impl Needs {
     }
 }
 
-fn of_root_filesystem(kernel: &Target) -> Vec<Name> {
+pub fn of_root_filesystem(kernel: &Target) -> Vec<Name> {
     let root = kernel.root();
     let of_mount = |Mount { device, kind, .. }: Mount| {
         let by_alias = || {

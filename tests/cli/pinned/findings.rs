@@ -1,6 +1,6 @@
 //! What `check` prints for each cause.
 
-use super::{pin, pin_text};
+use super::{compare, pin, pin_text, transcript};
 use crate::support::*;
 
 const VERBS: &str = "include/rdma/ib_verbs.h";
@@ -138,4 +138,25 @@ fn stale_copies() {
     machine.boot(&kernel, "");
     machine.load(&kernel.own_module("ib_core"), &[]);
     pin_built("stale-copy", &machine, &module);
+}
+
+#[test]
+fn kernels_that_do_not_boot() {
+    let (machine, _) = crate::reboot::stuck();
+    pin("commands/scan-stuck", &machine, &["scan", "--in-use", "-k", NEXT_RELEASE]);
+    let (machine, ..) = crate::reboot::ready();
+    machine.write(&format!("/boot/initrd.img-{NEXT_RELEASE}"), "");
+    pin("commands/scan-not-bootable", &machine, &["scan", "--in-use", "-k", NEXT_RELEASE]);
+
+    crate::reboot::later_package(&machine);
+    crate::reboot::outgrow_boot(&machine);
+    // The room that is free is the host's.
+    let without_room = |text: String| {
+        let (before, after) = text.split_once(" MiB free").unwrap();
+        format!("{}N MiB free{after}", before.trim_end_matches(char::is_numeric))
+    };
+    for (suffix, format) in [("txt", "text"), ("json", "json")] {
+        let text = transcript(&machine, &["preflight", "-k", "kernel.deb", "--format", format]);
+        compare(&format!("commands/preflight-boot-full.{suffix}"), without_room(text));
+    }
 }

@@ -82,3 +82,25 @@ pub fn signature_list(certificate: &[u8]) -> Vec<u8> {
     let sizes = [28 + entry, 0, entry].map(u32::to_le_bytes).concat();
     [&x509_guid[..], &sizes, &[0; 16], certificate].concat()
 }
+
+/// The `modules.dep.bin` of a `modules.dep`: a trie of its lines, by the names of their modules.
+pub fn dep_index(text: &str) -> Vec<u8> {
+    fn node(lines: &[(&[u8], &str)], index: &mut Vec<u8>) -> u32 {
+        let firsts = || lines.iter().filter_map(|(key, _)| key.first().copied());
+        let mut own: Vec<u8> = firsts().min().into_iter().chain(firsts().max()).collect();
+        for letter in firsts().min().unwrap_or(1)..=firsts().max().unwrap_or(0) {
+            let below: Vec<_> =
+                lines.iter().filter_map(|(key, it)| Some((key.strip_prefix(&[letter])?, *it))).collect();
+            own.extend(if below.is_empty() { 0 } else { node(&below, index) }.to_be_bytes());
+        }
+        let value = lines.iter().find(|(key, _)| key.is_empty()).map(|(_, line)| line);
+        let place = index.len() as u32 | u32::from(!own.is_empty()) << 29 | u32::from(value.is_some()) << 30;
+        index.extend(own);
+        index.extend(value.iter().flat_map(|line| [&[0, 0, 0, 1, 0, 0, 0, 0], line.as_bytes(), &[0]].concat()));
+        place
+    }
+    let name = |line| Some((str::split(line, ".ko").next()?.rsplit('/').next()?.as_bytes(), line));
+    let mut index = [0xb007_f457_u32, 0x2_0001, 0].map(u32::to_be_bytes).concat();
+    let top = node(&text.lines().filter_map(name).collect::<Vec<_>>(), &mut index);
+    overwritten(&index, 8, &top.to_be_bytes())
+}

@@ -106,12 +106,15 @@ fn add_causes(summary: &mut Summary, node: &str, report: &NodeReport, result: &N
         culprit.findings.first().filter(|cause| !culprit.accepted && cause.severity <= finding.severity)
     };
     for own in result.findings.iter().filter(|finding| finding.severity != Severity::Note) {
-        let NodeFinding { code, severity, message, fixes, .. } = root_cause(own).unwrap_or(own);
-        let is_it = |cause: &Cause| (&cause.code, cause.severity, &cause.message) == (code, *severity, message);
+        let NodeFinding { code, reason, severity, message, fixes, .. } = root_cause(own).unwrap_or(own);
+        let is_it = |cause: &Cause| {
+            (&cause.code, &cause.reason, cause.severity, &cause.message) == (code, reason, *severity, message)
+        };
         let at = summary.causes.iter().position(is_it).unwrap_or_else(|| {
             let (code, message, fix) = (code.clone(), message.clone(), fixes.first().cloned());
             summary.causes.push(Cause {
                 code,
+                reason: reason.clone(),
                 severity: *severity,
                 message,
                 modules: Vec::new(),

@@ -47,6 +47,9 @@ pub struct Setup {
 #[derive(Serialize)]
 pub struct Cause {
     pub code: String,
+    /// Why a build failed, or will not be made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
     pub severity: Severity,
     pub message: String,
     pub modules: Vec<String>,
@@ -83,6 +86,8 @@ pub struct NodeResult {
 #[derive(Deserialize)]
 pub struct NodeFinding {
     pub code: String,
+    #[serde(default)]
+    pub reason: Option<String>,
     pub severity: Severity,
     pub message: String,
     pub fixes: Vec<Fix>,

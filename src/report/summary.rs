@@ -4,6 +4,7 @@ use super::finding;
 use super::grouped::title;
 use super::page::{Page, Style};
 use crate::model::distinct;
+use crate::model::finding::Code;
 use crate::model::prose::{count, first_of};
 use crate::model::summary::{Setup, Summary};
 
@@ -40,6 +41,9 @@ pub fn summary(summary: &Summary, verbose: bool) -> String {
 
     for cause in &summary.causes {
         page.gap().labelled(cause.severity.into(), &format!("{}[{}]", cause.severity, cause.code), &cause.message);
+        if let Some(reason) = cause.reason.as_ref().filter(|_| cause.code == Code::BuildFailed.to_string()) {
+            page.line(format!("  reason: {reason}"));
+        }
         page.line(format!("  {}: {}", count(cause.nodes.len(), "node"), names(&cause.nodes)));
         page.line(format!("  {}: {}", count(cause.modules.len(), "module"), names(&cause.modules)));
         match &cause.fix {

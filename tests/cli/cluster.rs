@@ -158,3 +158,17 @@ fn the_playbook_asks_each_node_about_a_kernels_packages() {
     let mistyped = summary(run_playbook(&control, &inventory(&nodes), "modcheck_packages=nwe", 2));
     assert_has(&in_one_line(&mistyped.exits(2).stdout), &["safe to upgrade 0 not safe 0 not known 3"]);
 }
+
+#[test]
+fn the_summary_keeps_the_reason_of_a_failed_build() {
+    let (node, kernel, _) = Machine::upgraded();
+    node.dkms_package(&kernel, "acme", "");
+    let error = "main.c:9:2: error: implicit declaration of function 'strlcpy' [-Werror=implicit-function-declaration]";
+    let log =
+        format!("DKMS make.log for acme-1.0 for kernel {NEXT_RELEASE} (x86_64)\n{error}\nmake: *** [all] Error 2\n");
+    node.write("/var/lib/dkms/acme/1.0/build/make.log", log);
+    node.file("reports/one.json", node.run(&["preflight", "--format", "json"]).stdout);
+    let summary = |format| Run::of(modcheck().args(["summary", &node.work("reports"), "--format", format])).stdout;
+    assert_eq!(serde_json::from_str::<Value>(&summary("json")).unwrap()["causes"][0]["reason"], "kernel-api");
+    assert_has(&summary("text"), &["reason: kernel-api"]);
+}

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::upgrade::Upgrade;
 use crate::formats::dkms_conf::DkmsConf;
-use crate::model::package::{Package, PackageId};
+use crate::knowledge::family::Packaging;
+use crate::model::package::PackageId;
+use crate::model::version::PackageFormat;
 use crate::model::{Map, Name, distinct, module_name};
 use crate::system::dkms::rules::DkmsRules;
 use crate::system::dkms::{self, akmods};
@@ -13,8 +15,8 @@ use crate::system::kernel::inventory::Installed;
 use crate::system::kernel::module_file::ModuleFile;
 use crate::system::kernel::target::Target;
 use crate::system::machine::Machine;
-use crate::system::packages::archives::Unpacked;
-use crate::system::packages::dpkg;
+use crate::system::packages::archives::{self, Unpacked};
+use crate::system::packages::{Listed, database};
 
 const UNKNOWN_VERSION: &str = "unknown";
 
@@ -30,6 +32,8 @@ pub struct ModulePackage {
     pub present: Vec<Arc<ModuleFile>>,
     /// The positions of the packages that it is built on, once they are [in order](super::order).
     pub providers: Vec<usize>,
+    /// The package that comes with the kernel, and links its modules from objects when it is installed.
+    pub linked_by: Option<String>,
 }
 
 /// What makes its modules for a new kernel.
@@ -53,8 +57,8 @@ pub enum Origin {
 
 impl ModulePackage {
     fn new(id: PackageId, kind: Kind, modules: Vec<Name>) -> ModulePackage {
-        let (conf, present, providers) = Default::default();
-        ModulePackage { id, kind, origin: Origin::Installed, conf, modules, present, providers }
+        let (conf, present, providers, linked_by) = Default::default();
+        ModulePackage { id, kind, origin: Origin::Installed, conf, modules, present, providers, linked_by }
     }
 
     fn of_dkms(package: dkms::Package, origin: Origin, target: &Target, rules: DkmsRules) -> ModulePackage {
@@ -100,13 +104,16 @@ pub fn all(upgrade: &Upgrade, target: &Target, present: Option<&Target>, rules: 
     }
     // A snapshot's modules are another machine's.
     let kernels = present.into_iter().chain(target.machine.saved.is_none().then_some(target));
-    let owners = LazyCell::new(|| dpkg::with_modules(&upgrade.now.root));
+    // A kmod package has a directory of its name, which spares running rpm.
+    let packaging = target.family.packaging().filter(|it| *it == Packaging::Arch);
+    let owners = LazyCell::new(|| database::read(&upgrade.now.root, packaging).unwrap_or_default());
     for kernel in kernels {
         for copy in kernel.inventory.added() {
             let file = kernel.inventory.open(copy).ok();
             let builder = builder_of(kernel, copy, file.as_deref()).and_then(|name| by_name.get(&(true, name)));
             let position = builder.or(by_module.get(&copy.name)).copied().unwrap_or_else(|| {
-                let new = prebuilt(upgrade, &owners, kernel, copy, file.as_deref());
+                let mut new = prebuilt(upgrade, &owners, kernel, copy, file.as_deref());
+                new.linked_by = linker_among(upgrade, target, copy);
                 *by_name.entry((false, new.id.name.clone())).or_insert_with(|| {
                     all.push(new);
                     all.len() - 1
@@ -169,7 +176,7 @@ fn builder_of(kernel: &Target, copy: &Installed, file: Option<&ModuleFile>) -> O
 /// The package of a module that nothing rebuilds: by the package that has its file, its directory, its record or itself.
 fn prebuilt(
     upgrade: &Upgrade,
-    owners: &[(Package, String)],
+    owners: &[Listed],
     kernel: &Target,
     copy: &Installed,
     file: Option<&ModuleFile>,
@@ -182,8 +189,10 @@ fn prebuilt(
     if let Some(package) = upgrade.incoming.iter().find(has_it).filter(|_| kernel.source.is_some()) {
         return added(&package.name, &package.version, Kind::Prebuilt);
     }
-    if let Some((package, _)) = owners.iter().find(|(_, files)| files.lines().any(|line| line.ends_with(&path))) {
-        let is_per_kernel = package.name.contains(&kernel.name);
+    let owner = owners.iter().find(|it| it.has(&path)).or_else(|| linker_of(owners, &path, &kernel.name));
+    if let Some(Listed { package, .. }) = owner {
+        // Arch rebuilds a package of modules for each kernel, under one name.
+        let is_per_kernel = package.name.contains(&kernel.name) || package.format == PackageFormat::Pacman;
         let kind = if is_per_kernel { Kind::PerKernel(package.name.clone()) } else { Kind::Prebuilt };
         return added(package.name.replace(&kernel.name, "").trim_end_matches('-'), &package.version, kind);
     }
@@ -193,4 +202,26 @@ fn prebuilt(
     let version = stack.and_then(|stack| stack.version.as_deref()).or(file.and_then(|file| file.module.version()));
     let name = dir.or(stack.map(|stack| stack.record.name.as_str())).unwrap_or(&copy.name);
     added(name, version.unwrap_or(UNKNOWN_VERSION), Kind::Prebuilt)
+}
+
+/// Ubuntu may not ship NVIDIA's modules linked. One package has their objects in `bits/`, and one that needs it links them.
+fn linker_of<'o>(owners: &'o [Listed], module: &str, kernel: &str) -> Option<&'o Listed> {
+    let script = format!("{}/bits/BUILD", module.rsplit_once('/')?.0);
+    let objects = owners.iter().find(|it| it.has(&script))?;
+    let links = |it: &&Listed| it.package.name.contains(kernel) && it.package.depends.contains(&objects.package.name);
+    owners.iter().find(links).or(Some(objects))
+}
+
+/// The same among the packages that come with a kernel.
+fn linker_among(upgrade: &Upgrade, target: &Target, copy: &Installed) -> Option<String> {
+    let dir = format!("/lib/modules/{}/", target.name);
+    let is_object = |path: &str| {
+        path.contains(&dir) && path.contains("/bits/") && path.ends_with(".mod.o") && module_name(path) == copy.name
+    };
+    let objects = upgrade.incoming.iter().find(|it| it.nodes.iter().any(|(path, _)| is_object(path)))?;
+    let links = |it: &&Unpacked| {
+        it.name.contains(&target.name)
+            && archives::describe(&it.path).is_ok_and(|it| it.depends.contains(&objects.name))
+    };
+    Some(upgrade.incoming.iter().find(links)?.name.clone())
 }

@@ -306,6 +306,10 @@ pub enum Unproven {
     Unreadable(Error),
     /// A trial needs this program, which is in this package.
     NoBuilder(&'static str, &'static str),
+    /// This package links it from objects when it is installed.
+    NotLinkedYet(String),
+    /// weak-modules links it only if it is a KMP's, and rpm did not say.
+    OwnerUnknown,
     NotTried(Error),
     Stopped(Limit),
     /// The trial failed for a reason that the real build need not meet.

@@ -85,8 +85,13 @@ pub struct Commands {
     /// The packages of which one holds an in-tree module.
     modules_packages: Option<Vec<Template>>,
     pub regenerate_initramfs: Option<Vec<Template>>,
-    /// Keeps new kernels from being installed. With dpkg, the installed meta packages are added to it.
-    pub hold_kernel: Option<Vec<Template>>,
+    /// Keeps the packages that are added to it at their versions, until `unhold`.
+    pub hold: Option<Vec<Template>>,
+    pub unhold: Option<Vec<Template>>,
+    /// The package that `hold` needs, unless that is built in.
+    pub hold_plugin: Option<String>,
+    /// The packages that usually bring a new kernel, for a machine whose database cannot be read.
+    pub kernel_packages: Option<Vec<Template>>,
     /// Makes an installed kernel the one that boots.
     pub default_kernel: Option<Vec<Template>>,
 }
@@ -229,6 +234,8 @@ mod tests {
             ("4.18.0-513.5.1.rt7.307.el8_9.x86_64+debug", "kernel-rt-debug-devel-4.18.0-513.5.1.rt7.307.el8_9.x86_64"),
             ("5.15.0-209.161.7.el9uek.x86_64", "kernel-uek-devel-5.15.0-209.161.7.el9uek.x86_64"),
             ("6.5.0-1.el7.elrepo.x86_64", "/usr/src/kernels/6.5.0-1.el7.elrepo.x86_64"),
+            ("6.1.150-174.273.amzn2023.x86_64", "kernel-devel-6.1.150-174.273.amzn2023.x86_64"),
+            ("6.12.46-66.121.amzn2023.x86_64", "kernel6.12-devel-6.12.46-66.121.amzn2023.x86_64"),
             ("5.14.21-150500.33.57-azure", "kernel-azure-devel=5.14.21-150500.33.57"),
             ("6.12.48+deb13-amd64", "linux-headers-6.12.48+deb13-amd64"),
         ] {

@@ -60,6 +60,15 @@ pub struct Install {
     pub file: String,
 }
 
+/// A name that the command of an `install` line gives to modprobe.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Request {
+    pub name: Name,
+    pub ignores_install: bool,
+    /// The command may not come to it, or goes on without it.
+    pub is_optional: bool,
+}
+
 /// Names that modprobe tries to load before and after the modules that match.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Softdep {
@@ -92,6 +101,47 @@ impl Install {
     /// Whether the command loads nothing, which is the usual way to disable a module.
     pub fn disables(&self) -> bool {
         loads_nothing(&self.command)
+    }
+
+    /// What the command has modprobe load, in order.
+    pub fn requests(&self) -> Vec<Request> {
+        let script = self.command.split(" #").next().unwrap_or_default().replace(">&", ">");
+        let is_test = |word: &str| matches!(word, "if" | "case" | "test" | "[");
+        let branches = script.contains("||") || script.split_whitespace().any(is_test);
+        let is_modprobe = |word: &&str| word.rsplit('/').next() == Some("modprobe");
+        let mut requests = Vec::new();
+        for command in script.split([';', '&', '|', '(', ')', '`']) {
+            let mut words =
+                command.split_whitespace().skip_while(|word| matches!(*word, "{" | "if" | "then" | "else" | "exec"));
+            if words.next().filter(is_modprobe).is_none() {
+                continue;
+            }
+            let (options, names): (Vec<&str>, Vec<&str>) = words.partition(|word| word.starts_with('-'));
+            let has = |short: char, long: &str| {
+                options.iter().any(|it| *it == long || (!it.starts_with("--") && it.contains(short)))
+            };
+            // The first three load nothing. With the others, a word that is no option need not be a module.
+            let others = [
+                ('r', "--remove"),
+                ('n', "--dry-run"),
+                ('R', "--resolve-alias"),
+                ('C', "--config"),
+                ('d', "--dirname"),
+                ('S', "--set-version"),
+            ];
+            if others.iter().any(|(short, long)| has(*short, long)) {
+                continue;
+            }
+            let names = names.iter().take(if has('a', "--all") { usize::MAX } else { 1 });
+            let names =
+                names.map(|name| name.trim_matches(['"', '\''])).filter(|name| !name.contains(['$', '=', '>', '/']));
+            requests.extend(names.map(|name| Request {
+                name: name.replace('-', "_").into(),
+                ignores_install: has('i', "--ignore-install"),
+                is_optional: branches || has('q', "--quiet"),
+            }));
+        }
+        requests
     }
 
     pub fn mentions(&self, module: &str) -> bool {

@@ -45,7 +45,32 @@ pub struct Package {
     pub version: String,
     /// The names that it needs, alternatives too, without their versions.
     pub depends: Vec<String>,
+    pub holds: Holds,
     pub contents: Contents,
+}
+
+/// What a package's own list of its files shows, with nothing unpacked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Holds {
+    /// A kernel's image, a table of symbols, or modules.
+    pub kernel_files: bool,
+    pub dkms_source: bool,
+}
+
+impl Holds {
+    pub fn with(self, path: &str) -> Holds {
+        let path = path.trim_start_matches(['.', '/']);
+        let name = path.rsplit('/').next().unwrap_or(path);
+        let is_of_kernel = path.strip_prefix("usr/").unwrap_or(path).starts_with("lib/modules/");
+        let is_source = path.starts_with("usr/src/");
+        let is_kernel_file = path.starts_with("boot/vmlinu")
+            || (is_of_kernel && (name == "vmlinuz" || name.split('.').nth(1) == Some("ko")))
+            || ((is_of_kernel || is_source) && name == "Module.symvers");
+        Holds {
+            kernel_files: self.kernel_files || is_kernel_file,
+            dkms_source: self.dkms_source || (is_source && name == "dkms.conf" && path.split('/').count() == 4),
+        }
+    }
 }
 
 /// What was wanted of an archive.

@@ -28,7 +28,9 @@ pub fn remedy(problem: &Problem, diagnosis: &Diagnosis<'_>, site: Site<'_>) -> O
         }
         Cause::Lost(Lost::NotLinked) => {
             let kernel = diagnosis.kernel.as_deref()?;
-            Remedy::new(Action::WeakModules).run(Command::new(["weak-modules", "--add-kernel", kernel]))
+            let is_suse = site.packaging() == Some(Packaging::Suse);
+            let program = if is_suse { "/usr/lib/module-init-tools/weak-modules2" } else { "weak-modules" };
+            Remedy::new(Action::WeakModules).run(Command::new([program, "--add-kernel", kernel]))
         }
         _ => return None,
     })

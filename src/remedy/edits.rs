@@ -4,6 +4,12 @@ use std::ffi::{OsStr, OsString};
 
 use crate::model::command::Command;
 
+/// A change that lasts, and the line that takes it back.
+pub struct Reversible {
+    pub commands: Vec<Command>,
+    pub undo: Command,
+}
+
 /// Appends lines under a comment that names them, unless that is there already. `round` tells apart the times that
 /// the same lines are wanted.
 pub fn append(lines: &[String], file: &str, round: usize) -> Command {

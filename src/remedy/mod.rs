@@ -1,8 +1,9 @@
 //! From a cause, and what is known of its machine, to remedies.
 
+mod boot_loader;
 pub mod build;
 mod busy;
-mod edits;
+pub mod edits;
 pub mod hold;
 mod in_place;
 pub mod install;

@@ -6,6 +6,7 @@ use crate::build::trial::{LONGEST_OUTPUT, Limit};
 use crate::diagnose::cause::{Effect, Lost, Unproven};
 use crate::model::command::Command;
 use crate::model::finding::Fix;
+use crate::remedy::edits::Reversible;
 use crate::remedy::hold::Hold;
 
 pub(super) fn unproven(cause: &Unproven, about: About<'_>) -> Text {
@@ -18,6 +19,11 @@ pub(super) fn unproven(cause: &Unproven, about: About<'_>) -> Text {
         Unproven::Awaits(provider) => say(format!("it needs {provider}, which has not been built for this kernel")),
         Unproven::Unreadable(error) => say("its settings for DKMS could not be read").detail(format!("{error}.")),
         Unproven::NoBuilder(program, _) => say(format!("its trial build needs {program}, which is not installed")),
+        Unproven::NotLinkedYet(package) => {
+            say(format!("{package} links it when it is installed, so there is no module to check yet"))
+        }
+        Unproven::OwnerUnknown => say("it is carried over only if it is a KMP's, and rpm's database could not be read")
+            .advise("see with `rpm -qf` whether its file belongs to a -kmp- package"),
         Unproven::NotTried(error) => say("its trial build could not be run").detail(format!("{error}.")),
         Unproven::Stopped(Limit::Time(limit)) => {
             say(format!("its trial build was stopped after {} seconds", limit.as_secs()))
@@ -69,9 +75,18 @@ pub(super) fn lost(cause: &Lost, about: About<'_>) -> Text {
 }
 
 pub fn hold(hold: &Hold) -> Fix {
-    let (summary, command) = match hold {
-        Hold::Back(command) => ("hold the kernel back, and let the other updates through".to_owned(), command),
-        Hold::Present(kernel, command) => (format!("go on booting {kernel}, and keep it installed"), command),
+    let (summary, changes): (String, Vec<&Reversible>) = match hold {
+        Hold::Back(None) => ("leave this kernel out of what you install".into(), Vec::new()),
+        Hold::Back(Some(hold)) => ("hold the kernel back, and let the other updates through".into(), vec![hold]),
+        Hold::Present { kernel, choose, keep } => {
+            let by_hand = if choose.is_none() { " by choosing it in the boot loader's menu" } else { "" };
+            (format!("go on booting {kernel}{by_hand}, and keep it installed"), choose.iter().chain(keep).collect())
+        }
     };
-    Fix { summary, cwd: None, commands: command.iter().map(Command::to_string).collect() }
+    let undo = changes.iter().map(|it| it.undo.clone()).reduce(|line, next| line.join("&&", next));
+    Fix {
+        summary: summary + &undo.map(|undo| format!(" (to undo: `{undo}`)")).unwrap_or_default(),
+        cwd: None,
+        commands: changes.iter().flat_map(|it| &it.commands).map(Command::to_string).collect(),
+    }
 }

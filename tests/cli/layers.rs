@@ -18,7 +18,7 @@ const LAYERS: [(&str, &str); 15] = [
     ("build", "model formats knowledge log system"),
     ("hooks", "model formats system"),
     ("diagnose", "model formats knowledge loader failures log system build"),
-    ("remedy", "model formats knowledge failures system diagnose"),
+    ("remedy", "model formats knowledge failures system build diagnose"),
     ("wording", "model formats knowledge loader failures log system build diagnose remedy"),
     ("commands", "model formats knowledge log system build hooks diagnose remedy wording"),
     ("cli", "model formats report log system build hooks diagnose remedy wording commands"),

@@ -105,7 +105,6 @@ fn weak_modules_carries_over_only_what_fits() {
     assert_eq!(report.with_verdict("refused"), ["above", "mismatched", "unseen"]);
     let finding = report.module("mismatched").refused_for("module-missing");
     assert_eq!(finding.symbol_names(), ["toy"]);
-    assert_has(&finding.commands(), &["yum upgrade '--exclude=kernel*'"]);
 
     machine.install_kernel(&next);
     assert_has(

@@ -4,6 +4,8 @@ mod modules;
 mod trials;
 mod weak_modules;
 
+use std::cell::LazyCell;
+
 use self::modules::Modules;
 use self::trials::Trials;
 use super::check::report_for;
@@ -78,7 +80,7 @@ impl Preflight<'_> {
             (Analyzer::new(after, options, Vec::new()), settings::config(&upgrade.now.root)?.accepted);
         let is_in_use = |name: &str| needs.by_module.contains_key(name) || !needs.usage.unread.is_empty();
         let policy = Policy { accepted: &accepted, is_in_use: Some(&is_in_use) };
-        let hold = hold(target, present).map(|hold| wording::upgrade::hold(&hold));
+        let hold = LazyCell::new(|| hold(upgrade, target, present).map(|hold| wording::upgrade::hold(&hold)));
         let result = |diagnosis: &Diagnosis<'_>, build_log: Option<String>, is_given: bool| {
             let worded = wording::result(diagnosis, &target.database, options.explain_types);
             let mut result = with_decision(worded, &policy.decide(diagnosis), &accepted);

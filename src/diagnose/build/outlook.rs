@@ -156,6 +156,9 @@ impl<'a> BuildEvidence<'a> {
                 Outlook::of(Effect::Unbuilt, it)
             });
         }
+        if let Some(linker) = &package.linked_by {
+            return Outlook::of(Effect::Unbuilt, Unproven::NotLinkedYet(linker.clone()));
+        }
         match &package.kind {
             Kind::Prebuilt => return Outlook::of(Effect::Refuses, Lost::NotRebuilt),
             Kind::PerKernel(name) => {

@@ -19,7 +19,9 @@ pub fn boot_order(target: &Target, usage: &Usage) -> Map<Name, usize> {
         let mut pending: Vec<Name> = vec![name.clone()];
         while let Some(name) = pending.pop() {
             if let Some(Ok(file)) = target.inventory.module(&name).filter(|_| !order.contains_key(&name)) {
-                pending.extend(file.module.depends());
+                let below = file.module.depends().filter_map(|name| target.inventory.known_as(&name));
+                pending.extend(below.map(|copy| copy.name.clone()));
+                order.entry(file.name.clone()).or_insert(position);
                 order.insert(name, position);
             }
         }

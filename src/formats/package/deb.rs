@@ -5,10 +5,11 @@ use object::read::archive::ArchiveFile;
 use super::{Wanted, dpkg_status, walk_payload};
 use crate::formats::archive::{self, tar};
 use crate::model::error::ParseError;
-use crate::model::package::{Content, Contents, Member, Package};
+use crate::model::package::{Content, Contents, Holds, Member, Package};
 
 pub const MAGIC: &[u8] = b"!<arch>\ndebian-binary";
 const LARGEST_CONTROL: u64 = 1 << 20;
+const LARGEST_LIST: u64 = 32 << 20;
 
 pub fn read(bytes: &[u8], wanted: Option<Wanted<'_>>) -> Result<Package, ParseError> {
     let control = match &members(bytes, "control.tar", LARGEST_CONTROL, &|path| path == "/control")?.members[..] {
@@ -18,7 +19,16 @@ pub fn read(bytes: &[u8], wanted: Option<Wanted<'_>>) -> Result<Package, ParseEr
     let package = dpkg_status::package(&control)
         .map_err(|field| ParseError::new(format!("the package's control file has no {field} field")))?;
     let contents = wanted.map(|wanted| members(bytes, "data.tar", archive::LARGEST_MEMBER, wanted)).transpose()?;
-    Ok(Package { contents: contents.unwrap_or_default(), ..package })
+    let holds = if wanted.is_none() { holds(bytes) } else { Holds::default() };
+    Ok(Package { holds, contents: contents.unwrap_or_default(), ..package })
+}
+
+/// By `md5sums`, which a package need not have.
+fn holds(bytes: &[u8]) -> Holds {
+    let list = members(bytes, "control.tar", LARGEST_LIST, &|path| path == "/md5sums").unwrap_or_default();
+    let [Member { content: Content::File(text), .. }] = &list.members[..] else { return Holds::default() };
+    let text = String::from_utf8_lossy(text);
+    text.lines().filter_map(|line| line.split_once("  ")).fold(Holds::default(), |holds, (_, path)| holds.with(path))
 }
 
 fn members(bytes: &[u8], part: &str, largest: u64, wanted: Wanted<'_>) -> Result<Contents, ParseError> {

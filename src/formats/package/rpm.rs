@@ -5,7 +5,7 @@ use crate::formats::archive::{self, cpio};
 use crate::formats::bytes::ByteOrder;
 use crate::model::Map;
 use crate::model::error::ParseError;
-use crate::model::package::Package;
+use crate::model::package::{Holds, Package};
 use crate::model::version::PackageFormat;
 
 pub const MAGIC: &[u8] = b"\xed\xab\xee\xdb";
@@ -38,8 +38,8 @@ pub fn read(bytes: &[u8], wanted: Option<Wanted<'_>>) -> Result<Package, ParseEr
     let (name, version) = (text(NAME)?.into_owned(), format!("{epoch}{}-{}", text(VERSION)?, text(RELEASE)?));
     let depends = header.strings(REQUIRE_NAMES).map(|name| String::from_utf8_lossy(name).into_owned()).collect();
     let package = Package { format: PackageFormat::Rpm, name, version, depends, ..Package::default() };
-    let Some(wanted) = wanted else { return Ok(package) };
     let files = Files::new(&header);
+    let Some(wanted) = wanted else { return Ok(Package { holds: files.holds(), ..package }) };
     let contents = archive::collect_contents(wanted, |collector| {
         let mut names_left = files.names_by_inode();
         let mut described = |number: u32| files.entry(number as usize, &mut names_left);
@@ -108,6 +108,14 @@ impl<'a> Files<'a> {
             inodes: header.numbers(FILE_INODES, 4),
             sizes: header.numbers(LONG_FILE_SIZES, 8),
         }
+    }
+
+    fn holds(&self) -> Holds {
+        // No path is longer, and a damaged header could otherwise have a long directory copied for each name.
+        let dir = |index: &u64| self.dirs.get(*index as usize).filter(|dir| dir.len() <= libc::PATH_MAX as usize);
+        let paths =
+            self.names.iter().zip(&self.dir_indexes).filter_map(|(name, index)| Some([*dir(index)?, name].concat()));
+        paths.fold(Holds::default(), |holds, path| holds.with(&String::from_utf8_lossy(&path)))
     }
 
     /// How many names each file has in the payload, where ghosts do not appear.

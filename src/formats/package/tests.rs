@@ -19,8 +19,8 @@ fn expected(format: PackageFormat) -> Package {
         format,
         name: "demo".into(),
         version: "1.0-2".into(),
-        depends: Vec::new(),
         contents: Contents { members, ..Contents::default() },
+        ..Package::default()
     }
 }
 

@@ -267,6 +267,12 @@ impl Inventory {
         self.all_selected().filter(|copy| !copy.is_in_tree_path)
     }
 
+    /// The copy that the kernel and `depends=` know by this name. DKMS can install a module under another.
+    pub fn known_as(&self, name: &str) -> Option<&Installed> {
+        let renamed = || self.added().find(|copy| self.open(copy).is_ok_and(|file| file.name == name));
+        self.selected(name).or_else(|| (!self.built_in.contains(name)).then(renamed)?)
+    }
+
     /// Whether a module of this name is installed or built in.
     pub fn has(&self, name: &str) -> bool {
         self.selected(name).is_some() || self.built_in.contains(name)

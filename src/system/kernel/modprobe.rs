@@ -7,11 +7,10 @@ use super::inventory::Inventory;
 use super::module_file::ModuleFile;
 use super::module_tree::DanglingLink;
 use crate::formats::kmod;
-use crate::model::Name;
-use crate::model::distinct;
 use crate::model::error::{Error, Result};
-use crate::model::kmod::{Install, ModprobeConfig, Softdep, matches};
+use crate::model::kmod::{Install, ModprobeConfig, Request, Softdep, matches};
 use crate::model::module::Module;
+use crate::model::{Name, Set, distinct};
 use crate::system::machine::Machine;
 
 const SOFTDEPS: &str = "modules.softdep";
@@ -89,14 +88,67 @@ impl Modprobe {
         self.install_line(module).filter(|line| line.disables())
     }
 
+    /// What a name's `install` line has modprobe load, through the lines of those names too. So Debian loads the file
+    /// `nvidia-current.ko` for `nvidia`.
+    pub fn requests(&self, name: &str) -> Vec<Request> {
+        let of = |name: &str| self.install_line(name).map(Install::requests).unwrap_or_default();
+        let (mut found, mut followed) = (Vec::new(), Set::from_iter([Name::from(name)]));
+        let mut pending: Vec<Request> = of(name).into_iter().rev().collect();
+        while let Some(request) = pending.pop() {
+            if request.ignores_install || self.install_line(&request.name).is_none() {
+                found.push(request);
+            } else if followed.insert(request.name.clone()) {
+                let own = of(&request.name);
+                let is_optional = request.is_optional;
+                // A command that is not understood may load the module of that name.
+                if own.is_empty() && self.disabled_by(&request.name).is_none() {
+                    found.push(Request { is_optional: true, ..request });
+                }
+                pending.extend(
+                    own.into_iter().rev().map(|it| Request { is_optional: it.is_optional || is_optional, ..it }),
+                );
+            }
+        }
+        found
+    }
+
     /// The file that has SUSE's modprobe refuse this module, which neither SUSE nor a partner supports.
     pub fn forbids_as_unsupported(&self, module: &Module) -> Option<&str> {
         let is_supported = || matches!(module.tag("supported"), Some("yes" | "external"));
         self.machine.modprobe().forbids_unsupported.as_deref().filter(|_| self.knows_support && !is_supported())
     }
 
-    /// Finds a module as modprobe does: by a configured alias, by its name, as a built-in, or by an alias of its own.
+    /// What modprobe is made to load in place of a name, if that is not the module of that name.
+    pub fn substitutes(&self, name: &str) -> Vec<Request> {
+        let requests = self.requests(name);
+        let may_load_it = |it: &Request| it.name == name || (it.is_optional && self.inventory.has(name));
+        let is_named = || self.inventory.has(name) && !requests.iter().any(|it| it.ignores_install);
+        if requests.iter().any(may_load_it) || is_named() { Vec::new() } else { requests }
+    }
+
+    /// The names that a name stands for by `alias` lines, or else itself.
+    pub fn unaliased(&self, typed: &str) -> Vec<Name> {
+        let names = self.configured_aliases(typed);
+        let leads_on = |name: &Name| self.inventory.has(name) || !self.requests(name).is_empty();
+        if names.iter().any(leads_on) { names } else { vec![typed.replace('-', "_").into()] }
+    }
+
+    fn all_substitutes(&self, typed: &str) -> Vec<Request> {
+        self.unaliased(typed).iter().flat_map(|name| self.substitutes(name)).collect()
+    }
+
+    /// Finds the modules that modprobe loads for a name.
     pub fn lookup(&self, typed: &str) -> Result<Vec<Named>> {
+        let substitutes = distinct(self.all_substitutes(typed).into_iter().map(|it| it.name));
+        if substitutes.is_empty() {
+            return self.find(typed);
+        }
+        let found: Vec<Vec<Named>> = substitutes.iter().map(|name| self.find(name)).collect::<Result<_>>()?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    /// The same without `install` lines: by a configured alias, by its name, as a built-in, or by an alias of its own.
+    pub fn find(&self, typed: &str) -> Result<Vec<Named>> {
         let wanted: Name = typed.replace('-', "_").into();
         let find = |name: &Name| {
             let built_in = || self.inventory.built_in.contains(name).then(|| Ok(Named::BuiltIn(name.clone())));
@@ -117,8 +169,14 @@ impl Modprobe {
         Ok(found)
     }
 
-    /// The same, with an error for a name that stands for nothing.
+    /// What [`Self::lookup`] finds, with an error unless that is all that the name stands for.
     pub fn named(&self, typed: &str, kernel: &str) -> Result<Vec<Named>> {
+        for Request { name, .. } in self.all_substitutes(typed).iter().rev().filter(|it| !it.is_optional) {
+            if self.find(name)?.is_empty() {
+                let absence = self.no_such_module(name, kernel);
+                return Err(Error::new(format!("an install line has modprobe load {name} for {typed}, and {absence}")));
+            }
+        }
         let found = self.lookup(typed)?;
         if found.is_empty() { Err(self.no_such_module(typed, kernel)) } else { Ok(found) }
     }

@@ -20,6 +20,7 @@ const DEEPEST_STACK: usize = 8;
 
 pub struct Needs {
     pub usage: Usage,
+    /// By the name of each file, and by the name inside it.
     pub by_module: Map<Name, NeededBy>,
 }
 
@@ -47,7 +48,7 @@ impl Needs {
             .filter(is_wanted)
             .chain(listed_for_initramfs(root).into_iter().filter(|it| inventory.has(it)));
         let in_use = usage.reasons.iter().map(|(name, reason)| match reason {
-            _ if kernel.machine.live.loaded.contains_key(name) => (name.clone(), NeededBy::Loaded),
+            _ if usage.loaded.contains(name) => (name.clone(), NeededBy::Loaded),
             Reason::Loaded | Reason::Listed(_) => (name.clone(), NeededBy::Boot),
             Reason::Hardware => (name.clone(), NeededBy::Hardware),
         });
@@ -61,7 +62,9 @@ impl Needs {
                 let copy =
                     inventory.selected(&name).filter(|copy| !copy.is_in_tree_path || need == NeededBy::RootFilesystem);
                 let file = copy.and_then(|copy| inventory.open(copy).ok());
-                pending.extend(file.iter().flat_map(|file| file.module.depends()).map(|below| (below, need)));
+                let names = file.iter().flat_map(|file| file.module.depends().chain([file.name.clone()]));
+                let files = names.flat_map(|it| [inventory.known_as(&it).map(|copy| copy.name.clone()), Some(it)]);
+                pending.extend(files.flatten().map(|name| (name, need)));
                 by_module.insert(name, need);
             }
         }
@@ -84,7 +87,7 @@ fn of_root_filesystem(kernel: &Target) -> Vec<Name> {
         file_system.into_iter().chain(disk.into_iter().flat_map(|disk| of_disk(root, &disk, 0)))
     };
     let needed = holders::mounts(root).into_iter().filter(|mount| ["/", "/usr"].contains(&mount.point.as_str()));
-    needed.flat_map(of_mount).filter(|name| kernel.inventory.selected(name).is_some()).collect()
+    needed.flat_map(of_mount).filter_map(|name| Some(kernel.inventory.known_as(&name)?.name.clone())).collect()
 }
 
 /// The drivers of a block device, of the controllers above it in `/sys`, and of the devices that it lies on.

@@ -53,21 +53,25 @@ pub fn describe(path: &Path) -> Result<Package> {
     package::describe(&bytes).map_err(|error| error.in_file(path))
 }
 
-/// Whether a package may hold a kernel, its headers or modules, and so is worth unpacking.
+/// Whether a package may hold a kernel, its headers or modules, and so is worth unpacking. Its name counts too, since a
+/// meta package has no files, and not every package lists its own.
 pub fn may_matter(package: &Package) -> bool {
-    let words: Vec<&str> = package.name.split(['-', '_']).collect();
+    // Amazon's later series are `kernel6.12` and so on.
+    let is_version = |c: char| c.is_ascii_digit() || c == '.';
+    let words: Vec<&str> = package.name.split(['-', '_']).map(|word| word.trim_end_matches(is_version)).collect();
     let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(word));
     let is_other = has(&["firmware", "dbg", "dbgsym", "debuginfo", "debugsource", "doc", "docs", "tools", "perf"])
         || ["linux-source", "linux-libc", "kernel-source", "kernel-headers"]
             .iter()
             .any(|it| package.name.starts_with(it));
     let is_about_modules = words[0] == "linux" || has(&["kernel", "headers", "modules", "kmod", "akmod", "kmp"]);
-    may_hold_source(package) || (is_about_modules && !is_other)
+    package.holds.kernel_files || may_hold_source(package) || (is_about_modules && !is_other)
 }
 
 /// Whether a package may hold a module's source for DKMS or akmods.
 pub fn may_hold_source(package: &Package) -> bool {
-    package.name.split(['-', '_']).any(|word| word == "dkms" || word == "akmod")
+    package.holds.dkms_source
+        || package.name.split(['-', '_']).any(|word| word == "dkms" || word == "akmod")
         || package.depends.iter().any(|name| name == "dkms")
 }
 

@@ -1,5 +1,6 @@
 //! The hook under the real apt, dnf and dnf5, and the manual's commands under zypper and pacman.
 
+mod holds;
 pub mod repository;
 mod sandbox;
 

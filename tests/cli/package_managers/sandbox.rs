@@ -10,7 +10,7 @@ use super::repository::{Manager, Repository};
 use crate::support::*;
 
 const PROGRAM: &str = "/usr/local/bin/modcheck";
-const PYTHON_PACKAGES: &str = "/usr/lib/python3/dist-packages";
+pub const PYTHON_PACKAGES: &str = "/usr/lib/python3/dist-packages";
 /// Not all of /usr/lib, which has the host's modules and their settings.
 const SHARED: &str = "/usr/bin /usr/sbin /usr/share /usr/include /usr/libexec /usr/lib64 /usr/lib/*-linux-* \
     /usr/lib/ld-* /usr/lib/apt /usr/lib/dpkg /usr/lib/rpm /usr/lib/zypp /usr/lib/gcc /usr/lib/locale \

@@ -8,6 +8,7 @@
 //! ```
 
 pub mod bytes;
+mod databases;
 mod elf;
 mod kernel;
 mod machine;

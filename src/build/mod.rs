@@ -5,5 +5,6 @@ pub mod order;
 pub mod package;
 pub mod sandbox;
 pub mod source_files;
+pub mod transaction;
 pub mod trial;
 pub mod upgrade;

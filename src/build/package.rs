@@ -30,6 +30,9 @@ pub struct ModulePackage {
     pub present: Vec<Arc<ModuleFile>>,
     /// The positions of the packages that it is built on, once they are [in order](super::order).
     pub providers: Vec<usize>,
+    pub removal: Option<Removal>,
+    /// A transaction changes neither it nor the kernel.
+    pub is_unchanged: bool,
 }
 
 /// What makes its modules for a new kernel.
@@ -51,10 +54,17 @@ pub enum Origin {
     Given,
 }
 
+pub struct Removal {
+    /// The package manager's name for it.
+    pub package: String,
+    /// A source that is new to the machine comes with it, and may do the same job under other names.
+    pub may_be_replaced: bool,
+}
+
 impl ModulePackage {
     fn new(id: PackageId, kind: Kind, modules: Vec<Name>) -> ModulePackage {
-        let (conf, present, providers) = Default::default();
-        ModulePackage { id, kind, origin: Origin::Installed, conf, modules, present, providers }
+        let (conf, present, providers, removal, is_unchanged) = Default::default();
+        ModulePackage { id, kind, origin: Origin::Installed, conf, modules, present, providers, removal, is_unchanged }
     }
 
     fn of_dkms(package: dkms::Package, origin: Origin, target: &Target, rules: DkmsRules) -> ModulePackage {

@@ -20,6 +20,7 @@ use crate::system::machine::settings;
 use crate::system::machine::toolchain;
 use crate::system::packages::archives::{self, Unpacked};
 use crate::system::packages::dpkg;
+use crate::system::packages::file_lists::FileLists;
 
 pub struct Upgrade {
     pub now: Arc<Machine>,
@@ -27,6 +28,9 @@ pub struct Upgrade {
     pub incoming: Vec<Unpacked>,
     /// The names of all that will be installed: the packages given, and what those depend on.
     pub expected: Vec<String>,
+    /// The names of the packages that the transaction removes.
+    pub removed: Vec<String>,
+    pub removed_files: FileLists,
     /// Whether the packages are a whole transaction, so that what is not among them will not come.
     pub is_whole: bool,
     /// Whether the packages were read whole, for trial builds.
@@ -54,7 +58,13 @@ enum Role {
 }
 
 impl Upgrade {
-    pub fn read(choice: &TargetOptions, sources: &[PathBuf], transaction: &[PathBuf], builds: bool) -> Result<Upgrade> {
+    pub fn read(
+        choice: &TargetOptions,
+        sources: &[PathBuf],
+        transaction: &[PathBuf],
+        removed: &[String],
+        builds: bool,
+    ) -> Result<Upgrade> {
         let now = Arc::new(Machine::new(choice.root()?));
         let (packaged, named): (Vec<PathBuf>, Vec<PathBuf>) =
             distinct(choice.kernels.clone()).into_iter().partition(|word| is_packaged(&now, word));
@@ -71,9 +81,8 @@ impl Upgrade {
         let described: Vec<Result<Package>> = paths.par_iter().map(|(path, _)| archives::describe(path)).collect();
         let described: Vec<Package> = described.into_iter().collect::<Result<_>>()?;
 
-        let is_whole = !transaction.is_empty();
-        let may_bring_kernel = |package: &Package| archives::may_matter(package) && !archives::may_hold_source(package);
-        let is_idle = is_whole && choice.kernels.is_empty() && !described.iter().any(may_bring_kernel);
+        let is_whole = !transaction.is_empty() || !removed.is_empty();
+        let is_idle = is_whole && choice.kernels.is_empty() && !described.iter().any(archives::may_matter);
         let installed: OnceLock<Map<String, String>> = OnceLock::new();
         let tools = if builds { tools_among(&described) } else { Set::default() };
         // A cache can hold older packages, which nothing will install.
@@ -119,6 +128,7 @@ impl Upgrade {
         let has_new = !releases.iter().all(is_stale);
         let mut found: Vec<Found> =
             releases.iter().filter(|it| !has_new || !is_stale(it)).cloned().map(of_packages).collect();
+        let removed_files = FileLists::of(&now.root, removed);
         if !named.is_empty() {
             let with_incoming =
                 |it: Found| if it.source.is_none() { Found { machine: Arc::clone(&after), ..it } } else { it };
@@ -131,6 +141,15 @@ impl Upgrade {
             let of_machine =
                 |release: &Release| Found { machine: Arc::clone(&after), release: release.clone(), source: None };
             found.extend(distinct(next.into_iter().chain([newest])).into_iter().map(of_machine));
+        } else if found.is_empty() && (!removed_files.is_empty() || incoming.iter().any(has_modules_or_source)) {
+            // A package's own scripts build for these two.
+            let running = present.iter().filter(|it| now.live.release.as_ref() == Some(*it));
+            let releases = distinct(running.chain(present.last()).cloned());
+            found.extend(releases.into_iter().map(|release| Found {
+                machine: Arc::clone(&after),
+                release,
+                source: None,
+            }));
         }
 
         let database = Arc::new(settings::database(&now.root, &choice.record_dirs)?);
@@ -142,6 +161,8 @@ impl Upgrade {
         let names = described.into_iter().flat_map(|package| [package.name].into_iter().chain(package.depends));
         Ok(Upgrade {
             expected: distinct(names),
+            removed: removed.to_vec(),
+            removed_files,
             given: given?.into_iter().flatten().collect(),
             kernels: kernels.into_iter().collect::<Result<_>>()?,
             now,
@@ -158,6 +179,11 @@ impl Upgrade {
         let running = self.now.live.release.clone().filter(|release| self.now.has_kernel(release.as_str()));
         let release = running.or_else(|| self.now.releases().into_iter().rfind(is_other)).filter(is_other)?;
         Target::open(Arc::clone(&self.now), Some(release), None, target.database.clone(), Arc::default()).ok()
+    }
+
+    /// Whether the transaction brings no kernel, so that only the packages which it changes are in question.
+    pub fn keeps_kernel(&self, target: &Target) -> bool {
+        self.is_whole && target.source.is_none()
     }
 
     /// The machine once the packages are installed. A snapshot is another's.
@@ -185,6 +211,11 @@ impl Upgrade {
         // Debian's headers depend on their compiler through a package such as linux-compiler-gcc-12-x86.
         self.expected.iter().any(has_it)
     }
+}
+
+fn has_modules_or_source(package: &Unpacked) -> bool {
+    let is_source = |path: &str| path.ends_with("/dkms.conf") || path.ends_with("-kmod.latest");
+    package.modules().next().is_some() || package.nodes.iter().any(|(path, _)| is_source(path))
 }
 
 fn versions(machine: &Machine) -> Map<String, String> {

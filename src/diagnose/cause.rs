@@ -107,6 +107,8 @@ causes! {
     Unproven,
     /// A new kernel will lack it, with no build at fault.
     Lost,
+    /// Its failure also fails a package's script, and so the upgrade.
+    SetupFails,
     /// Something else holds the module or its device.
     Busy,
     Runtime,
@@ -325,9 +327,28 @@ pub enum Lost {
     PackagePerKernel(String),
     /// The build for the new kernel leaves this module out.
     NoLongerBuilt,
+    /// The transaction removes this package.
+    Removed(String),
     InTree {
         is_built: bool,
     },
+}
+
+#[derive(Clone)]
+pub struct SetupFails {
+    /// The script is the kernel's, and not the package's own.
+    pub is_of_kernel: bool,
+    /// Present only if the machine can do without the package.
+    pub unneeded: Option<Unneeded>,
+}
+
+#[derive(Clone)]
+pub struct Unneeded {
+    /// The package of dpkg's that has its source.
+    pub owner: Option<String>,
+    pub versions: Vec<PackageId>,
+    /// The files from which this dkms takes `AUTOINSTALL`, unless that would not keep it from being built.
+    pub settings: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -476,6 +497,7 @@ impl Problem {
             },
             Cause::Unproven(_) => Code::EvidenceMissing,
             Cause::Lost(_) => Code::ModuleMissing,
+            Cause::SetupFails(_) => Code::SetupFails,
             Cause::Assumption(_) => Code::Assumed,
             Cause::Build(BuildFailure::Recipe(Recipe::Undefined(_))) if self.effect != Effect::Warns => {
                 Code::MissingSymbol

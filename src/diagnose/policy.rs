@@ -1,11 +1,14 @@
 //! Which causes count: the one rule for `scan`, `preflight`, its hook and the gate.
 
+use std::time::Instant;
+
 use super::build::outlook::{Outlook, SkipReason, State};
-use super::cause::{BadSignature, Blocked, Cause, Dependency, Effect, Problem};
+use super::cause::{BadSignature, Blocked, Cause, Dependency, Effect, Problem, Unproven};
 use super::diagnosis::Diagnosis;
 use crate::build::package::ModulePackage;
+use crate::build::trial::{Limit, TimeLimit};
 use crate::model::Name;
-use crate::model::finding::{Code, Severity};
+use crate::model::finding::{Code, Reason, Severity};
 use crate::model::report::{ModuleResult, Report, Status};
 use crate::system::kernel::target::Target;
 use crate::system::machine::settings::Acceptance;
@@ -120,28 +123,84 @@ pub fn of_missing(
     }
 }
 
-/// What a report means for a transaction: the first of these that applies, with the results that it is about.
-pub enum Outcome<'r> {
+/// Whether only the lack of time left a module unknown.
+pub fn is_out_of_time(diagnosis: &Diagnosis<'_>, limit: Option<TimeLimit>) -> bool {
+    let is_over = limit.and_then(|limit| limit.end).is_some_and(|end| end <= Instant::now());
+    diagnosis.problems.iter().any(|problem| match problem.cause {
+        Cause::Unproven(Unproven::Stopped(Limit::Time(_))) => true,
+        Cause::Unproven(Unproven::NotTried(_)) => is_over,
+        _ => false,
+    })
+}
+
+/// What a report means for a transaction: the first of these that applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
     /// It comes first, because what could not be read may be the very package that fixes a failure.
     Incomplete,
-    /// Only this stops a transaction.
-    FailsInUse(Vec<&'r ModuleResult>),
-    Fails(Vec<&'r ModuleResult>),
-    Unknown(Vec<&'r ModuleResult>),
+    /// The machine is certain to lose a module that it needs.
+    FailsInUse,
+    /// Nothing needs the module, but its failure leaves the package manager stuck.
+    FailsSetup,
+    /// The build of something in use was asked for, and did not end.
+    OutOfTime,
+    /// It is likely to lose a module that it needs, or to be left stuck.
+    AtRisk,
+    Fails,
+    Warns,
+    /// No risk was found, but there is no module to check yet.
+    Unbuilt,
     Passes,
 }
 
-impl Outcome<'_> {
-    pub fn of(report: &Report) -> Outcome<'_> {
-        let with = |status: Status, needs_use: bool| {
-            let counts = |it: &&ModuleResult| it.status(false) == status && (!needs_use || it.in_use == Some(true));
-            Some(report.results.iter().filter(counts).collect::<Vec<_>>()).filter(|results| !results.is_empty())
+/// What the hook does about it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Response {
+    GoesOn,
+    Asks,
+    Stops,
+}
+
+impl Outcome {
+    pub fn of(report: &Report) -> Outcome {
+        let of_run = [(!report.errors.is_empty(), Outcome::Incomplete), (!report.warnings.is_empty(), Outcome::Warns)];
+        let of_run = of_run.into_iter().filter_map(|(holds, outcome)| holds.then_some(outcome));
+        report.results.iter().map(Outcome::of_result).chain(of_run).min().unwrap_or(Outcome::Passes)
+    }
+
+    pub fn of_result(result: &ModuleResult) -> Outcome {
+        let is_in_use = result.in_use == Some(true);
+        let warnings =
+            || result.findings.iter().filter(|it| it.severity == Severity::Warning && it.code != Code::Assumed);
+        // A doubt about the compiler or the headers comes back at every update.
+        let is_risk = |code: Code, reason: Option<Reason>| match (code, reason) {
+            (Code::SetupFails, _) => true,
+            (Code::BuildFailed, Some(Reason::KernelApi | Reason::UnsupportedKernel)) => is_in_use,
+            (Code::ModuleMissing, _) => result.is_vital(),
+            _ => false,
         };
-        (!report.errors.is_empty())
-            .then_some(Outcome::Incomplete)
-            .or_else(|| with(Status::Failed, true).map(Outcome::FailsInUse))
-            .or_else(|| with(Status::Failed, false).map(Outcome::Fails))
-            .or_else(|| with(Status::Unknown, false).map(Outcome::Unknown))
-            .unwrap_or(Outcome::Passes)
+        let first_error = result.errors().next().map(|it| (it.code, it.reason));
+        match result.status(false) {
+            _ if result.accepted => Outcome::Passes,
+            Status::Failed if is_in_use => Outcome::FailsInUse,
+            Status::Failed if result.errors().any(|it| it.code == Code::SetupFails) => Outcome::FailsSetup,
+            // DKMS has been told not to build it.
+            Status::Failed if first_error == Some((Code::ModuleMissing, Some(Reason::DkmsState))) => Outcome::Passes,
+            Status::Failed => Outcome::Fails,
+            Status::Unknown if is_in_use && result.timed_out => Outcome::OutOfTime,
+            _ if warnings().any(|it| is_risk(it.code, it.reason)) => Outcome::AtRisk,
+            _ if result.timed_out || warnings().next().is_some() => Outcome::Warns,
+            Status::Unknown => Outcome::Unbuilt,
+            _ => Outcome::Passes,
+        }
+    }
+
+    pub fn response(self, blocks: bool, can_ask: bool) -> Response {
+        use Outcome::*;
+        match self {
+            FailsInUse | FailsSetup | OutOfTime if blocks => Response::Stops,
+            FailsInUse | FailsSetup | OutOfTime | AtRisk if can_ask => Response::Asks,
+            _ => Response::GoesOn,
+        }
     }
 }

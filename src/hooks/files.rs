@@ -15,7 +15,7 @@ use crate::system::io::root::Root;
 
 /// At the top of every file, before the format's number.
 const MARK: &str = "modcheck preflight hook, format ";
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 pub enum Found<T> {
     Absent,

@@ -1,10 +1,12 @@
 //! The package manager's hook for `preflight`: one script, and a small file for each manager that runs it.
 //!
-//! The files in `format-1` are on users' machines. A change to them is a new format, beside this one.
+//! The files in `format-*` are on users' machines. A change to them is a new format, beside these.
 
+pub mod caller;
 mod files;
 pub mod gate;
-mod manager;
+pub mod kept_back;
+mod managers;
 mod script;
 pub mod transaction;
 
@@ -13,8 +15,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use self::files::Found;
-pub use self::manager::Manager;
-pub use self::script::{PATH as SCRIPT, STOP, Settings, program_for};
+pub use self::managers::Manager;
+pub use self::script::{ASK, CAN_ASK, PATH as SCRIPT, STOP, Settings, program_for};
 use crate::model::error::{Error, Result};
 use crate::system::io::root::Root;
 
@@ -26,12 +28,20 @@ pub struct Part {
     pub problem: Option<String>,
 }
 
-fn examine_part(root: &Root, manager: Manager, file: &str) -> Result<Found<()>> {
-    files::examine(root, file, |text| (text == manager.text()).then_some(()))
+/// A file of ours comes with whether it has the present format.
+fn examine_part(root: &Root, manager: Manager, file: &str) -> Result<Found<bool>> {
+    files::examine(root, file, |text| manager.hook().texts(file).iter().position(|it| *it == text).map(|at| at == 0))
 }
 
 fn installed(root: &Root) -> impl Iterator<Item = (Manager, String)> {
-    Manager::ALL.into_iter().flat_map(|manager| manager.files(root).into_iter().map(move |file| (manager, file)))
+    let places = |manager: Manager| manager.hook().places(root).into_iter().map(move |file| (manager, file));
+    Manager::ALL.into_iter().flat_map(places).filter(|(manager, file)| manager.hook().reads(root, file))
+}
+
+/// Whether any of its files has an earlier format.
+pub fn is_outdated(root: &Root, settings: &Settings) -> bool {
+    root.text(SCRIPT) != Some(settings.text())
+        || installed(root).any(|(manager, file)| matches!(examine_part(root, manager, &file), Ok(Found::Ours(false))))
 }
 
 /// None if the hook is disabled.
@@ -46,8 +56,8 @@ pub fn settings(root: &Root) -> Result<Option<Settings>> {
 /// For each package manager that is installed.
 pub fn parts(root: &Root) -> Vec<Part> {
     let part = |(manager, file): (Manager, String)| {
-        let problem = manager.blocker(root, &file).or_else(|| match examine_part(root, manager, &file) {
-            Ok(Found::Ours(())) => None,
+        let problem = manager.hook().blocker(root, &file).or_else(|| match examine_part(root, manager, &file) {
+            Ok(Found::Ours(_)) => None,
             Ok(Found::Absent) => Some(format!("{file} is missing; enable the hook again")),
             Ok(Found::Changed(problem) | Found::Foreign(problem)) | Err(problem) => Some(problem.to_string()),
         });
@@ -75,21 +85,29 @@ pub fn enable(root: &Root, wanted: &Settings) -> Result<bool> {
     let _lock = files::lock(root);
     if installed(root).next().is_none() {
         return Err(Error::new(
-            "there is a hook only for apt and dnf, and neither is installed. With another package manager, \
+            "there is a hook only for apt, dnf and pacman, and none is installed. With another package manager, \
              download the kernel's packages and run `modcheck preflight -k DIRECTORY`",
         ));
     }
     let mut changes = Vec::new();
-    for (manager, file) in installed(root).filter(|(manager, _)| !manager.is_too_old(root)) {
+    for (manager, file) in installed(root).filter(|(manager, _)| !manager.hook().is_too_old(root)) {
         match examine_part(root, manager, &file)? {
-            Found::Absent => changes.push((file, manager.text().to_owned())),
-            Found::Ours(()) => {}
+            Found::Absent | Found::Ours(false) => {
+                changes.push((file.clone(), manager.hook().texts(&file)[0].to_owned()))
+            }
+            Found::Ours(true) => {}
             Found::Changed(problem) | Found::Foreign(problem) => return Err(problem),
         }
     }
     // Last, since the other files do nothing without it.
-    changes.extend((settings(root)?.as_ref() != Some(wanted)).then(|| (SCRIPT.to_owned(), wanted.text())));
-    files::write_all(root, &changes).map(|()| !changes.is_empty())
+    let is_current = settings(root)?.is_some() && root.text(SCRIPT) == Some(wanted.text());
+    changes.extend((!is_current).then(|| (SCRIPT.to_owned(), wanted.text())));
+    files::write_all(root, &changes)?;
+    // What the old settings kept back, the new ones may let in.
+    if !is_current {
+        kept_back::clear(root)?;
+    }
+    Ok(!changes.is_empty())
 }
 
 #[derive(Default)]
@@ -109,11 +127,12 @@ pub fn disable(root: &Root) -> Result<Disabled> {
         Found::Changed(_) => (disabled.saved, disabled.was_enabled) = (Some(files::set_aside(root, SCRIPT)?), true),
         Found::Foreign(_) => disabled.left.push(SCRIPT.to_owned()),
     }
+    kept_back::clear(root)?;
     for manager in Manager::ALL {
-        for file in manager.places(root) {
+        for file in manager.hook().places(root) {
             match examine_part(root, manager, &file)? {
                 Found::Absent => {}
-                Found::Ours(()) => {
+                Found::Ours(_) => {
                     let compiled =
                         file.strip_suffix("modcheck.py").map(|dir| format!("{dir}__pycache__/modcheck.*.pyc"));
                     let compiled = compiled.map(|pattern| root.glob(&pattern)).unwrap_or_default();

@@ -10,10 +10,14 @@ use crate::system::io::root::Root;
 pub const PATH: &str = "/etc/modcheck/preflight-hook";
 /// The one status with which `modcheck preflight hook` stops a transaction.
 pub const STOP: u8 = 10;
+/// The status with which it has the script ask the user, and the variable by which a script says that it can.
+pub const ASK: u8 = 11;
+pub const CAN_ASK: &str = "MODCHECK_HOOK_ASKS";
 /// The script tries these after its own program.
 pub const USUAL_PROGRAMS: [&str; 2] = ["/usr/local/bin/modcheck", "/usr/bin/modcheck"];
 
-const FORMAT_1: &str = include_str!("format-1/preflight-hook");
+/// The present one first.
+const FORMATS: [&str; 2] = [include_str!("format-2/preflight-hook"), include_str!("format-1/preflight-hook")];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
@@ -34,8 +38,12 @@ pub fn program_for(root: &Root) -> Result<String> {
 
 impl Settings {
     pub(super) fn text(&self) -> String {
+        self.in_format(FORMATS[0])
+    }
+
+    fn in_format(&self, format: &str) -> String {
         let options = [self.build.then_some("--build"), self.block.then_some("--block")];
-        FORMAT_1
+        format
             .replacen("@SECONDS@", &self.timeout.to_string(), 1)
             .replacen("@OPTIONS@", &options.into_iter().flatten().collect::<Vec<_>>().join(" "), 1)
             .replacen("@PROGRAM@", &self.program, 1)
@@ -52,6 +60,6 @@ impl Settings {
             block: options.contains("--block"),
             timeout: value("seconds")?.parse().ok()?,
         };
-        (settings.text() == text).then_some(settings)
+        FORMATS.iter().any(|format| settings.in_format(format) == text).then_some(settings)
     }
 }

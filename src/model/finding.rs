@@ -54,6 +54,7 @@ pub enum Code {
     OutsideStablelist,
     InUse,
     UnrecognizedError,
+    SetupFails,
 }
 
 impl fmt::Display for Code {

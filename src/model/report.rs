@@ -132,6 +132,9 @@ pub struct ModuleResult {
     /// From `preflight --build`: the log that was kept of a build that failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub build_log: Option<String>,
+    /// From `preflight --build`: the time ran out before its build had shown anything.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub timed_out: bool,
     /// A failure that keeps its verdict but does not count towards the status.
     pub accepted: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -227,6 +230,10 @@ impl Report {
 impl ModuleResult {
     pub(crate) fn errors(&self) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(|finding| finding.severity == Severity::Error)
+    }
+
+    pub(crate) fn is_vital(&self) -> bool {
+        self.needed_by == Some(NeededBy::RootFilesystem)
     }
 
     pub(crate) fn accept(&mut self, reason: &str) {

@@ -2,7 +2,7 @@
 
 use super::install::Site;
 use super::kinds::{Action, Remedy};
-use crate::diagnose::cause::{Cause, Lost, Problem, Unproven};
+use crate::diagnose::cause::{Cause, Lost, Problem, Unneeded, Unproven};
 use crate::diagnose::diagnosis::Diagnosis;
 use crate::failures::BuildRemedy;
 use crate::knowledge::family::Packaging;
@@ -81,6 +81,24 @@ pub fn build_again(diagnosis: &Diagnosis<'_>, site: Site<'_>) -> Option<Command>
             false => Command::new(["dkms", "install", &package.id(), "-k", kernel]),
         }
     })
+}
+
+/// The one that deletes nothing comes first.
+pub fn do_without(Unneeded { owner, versions, settings }: &Unneeded) -> Vec<Remedy> {
+    // Before 3.1.7, `no` means yes.
+    let switch_off = |file: &String| Command::new(["printf", r"\n%s\n", "AUTOINSTALL="]).syntax(">>").arg(file);
+    let remove = match owner {
+        Some(package) if versions.len() == 1 => vec![Command::new(["apt-get", "remove", package])],
+        _ => {
+            let from_dkms = versions.iter().map(|it| Command::new(["dkms", "remove", &it.id(), "--all"]));
+            from_dkms.chain(owner.iter().map(|package| Command::new(["apt-get", "remove", package]))).collect()
+        }
+    };
+    let remedies = [
+        Remedy::new(Action::NoAutoinstall).run_all(settings.iter().map(switch_off)),
+        Remedy::new(Action::RemovePackage).run_all(remove),
+    ];
+    remedies.into_iter().filter(|remedy| !remedy.commands.is_empty()).collect()
 }
 
 /// Its directory may hold the only copy of a build, so it is moved and not deleted.

@@ -40,6 +40,8 @@ pub enum Action {
     InstallWithKernel(String),
     WeakModules,
     ForgetVersion,
+    NoAutoinstall,
+    RemovePackage,
     Blacklist(Name),
     Relabel,
     ReinstallInTree,

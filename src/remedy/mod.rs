@@ -229,6 +229,7 @@ fn in_general(problem: &Problem, diagnosis: &Diagnosis<'_>, site: Site<'_>) -> V
         Cause::Blocked(Blocked::SeLinux(Some(file))) if file.contains("lib/modules/") => {
             Remedy::new(Action::Relabel).run(Command::new(["restorecon", "-v", "--", file]))
         }
+        Cause::SetupFails(cause) => return cause.unneeded.iter().flat_map(build::do_without).collect(),
         Cause::Busy(cause) => return busy::remedies(cause, name, site),
         _ => match problem.build_failure().and_then(BuildFailure::remedy) {
             Some(BuildRemedy::RebuildAgainst(record)) => return rebuild_against(diagnosis, &record),

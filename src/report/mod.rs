@@ -46,6 +46,21 @@ pub fn text(report: &Report, options: TextOptions) -> String {
     } else {
         report.results.iter().for_each(|result| single::write(&mut page, result));
     }
+    with_warnings(page, report)
+}
+
+/// For a package manager's output, which leaves less room.
+pub fn for_hook(report: &Report, verbose: bool) -> String {
+    let mut page = Page::new(verbose);
+    if verbose {
+        preflight::write(&mut page, report);
+    } else {
+        preflight::briefly(&mut page, report);
+    }
+    with_warnings(page, report)
+}
+
+fn with_warnings(mut page: Page, report: &Report) -> String {
     for warning in &report.warnings {
         page.gap().labelled(Style::Warning, "warning", warning);
     }

@@ -4,11 +4,15 @@ use super::finding;
 use super::grouped::title;
 use super::page::{Page, Style};
 use crate::model::distinct;
-use crate::model::finding::{Code, Finding, Severity};
+use crate::model::finding::{Code, Finding, Fix, Severity};
 use crate::model::prose::first_of;
 use crate::model::report::{ModuleResult, NeededBy, Report, Verdict};
 
 const NAMES_SHOWN: usize = 6;
+/// With more packages than this that fail or may, the whole report does not fit a screen.
+const MOST_SHOWN_WHOLE: usize = 2;
+/// A longer fix is left to the whole report.
+const MOST_COMMANDS: usize = 3;
 
 fn label(result: &ModuleResult) -> String {
     let module = result.module.clone().unwrap_or_default();
@@ -47,7 +51,60 @@ pub fn write(page: &mut Page, report: &Report) {
         return;
     }
     page.table("", &rows);
-    causes(page, report, is_matrix);
+    let troubled = distinct(report.results.iter().filter(|it| grave(it).next().is_some()).map(label));
+    if page.verbose || troubled.len() <= MOST_SHOWN_WHOLE {
+        causes(page, report, is_matrix);
+    } else {
+        briefly(page.gap(), report);
+        page.line("-v gives the evidence, and every fix.");
+    }
+}
+
+/// The findings that count, the gravest first.
+fn grave(result: &ModuleResult) -> impl Iterator<Item = &Finding> {
+    result.findings.iter().filter(|it| !result.accepted && it.severity != Severity::Note)
+}
+
+/// A line for each package's first cause, and then each short fix once.
+pub fn briefly(page: &mut Page, report: &Report) {
+    let mut groups: Vec<(&Finding, Vec<String>)> = Vec::new();
+    let mut fixes: Vec<Fix> = Vec::new();
+    let mut results: Vec<&ModuleResult> = report.results.iter().filter(|it| grave(it).next().is_some()).collect();
+    results.sort_by_key(|result| (result.needed_by.is_none(), result.verdict, result.needed_by));
+    for result in results {
+        let kernel = result.kernel.as_ref().filter(|_| report.targets.len() > 1).map(|kernel| format!(" on {kernel}"));
+        let name = label(result) + &kernel.unwrap_or_default();
+        if !page.is_new(&name) {
+            continue;
+        }
+        for own in grave(result).take(1).chain(grave(result).skip(1).filter(|it| it.code == Code::SetupFails)) {
+            match groups.iter_mut().find(|(known, _)| (known.severity, &known.message) == (own.severity, &own.message))
+            {
+                Some((_, names)) => names.push(name.clone()),
+                None => groups.push((own, vec![name.clone()])),
+            }
+            for fix in own.fixes.iter().filter(|fix| fix.cwd.is_none() && fix.commands.len() <= MOST_COMMANDS) {
+                match fixes.iter().position(|known| known.summary == fix.summary) {
+                    Some(at) => fixes[at].commands = distinct(fixes[at].commands.iter().chain(&fix.commands).cloned()),
+                    // Of the advice that has no command, only that for the gravest cause.
+                    None if !fix.commands.is_empty() || fixes.is_empty() => fixes.push(fix.clone()),
+                    None => {}
+                }
+            }
+        }
+    }
+    groups.sort_by_key(|(cause, _)| cause.code == Code::SetupFails);
+    for (cause, names) in &groups {
+        let heading = format!("{}[{}]", cause.severity, cause.code);
+        page.labelled(cause.severity.into(), &heading, &format!("{}: {}", first_of(NAMES_SHOWN, names), cause.message));
+        if groups.iter().filter(|(it, _)| it.code != Code::SetupFails).count() <= MOST_SHOWN_WHOLE {
+            cause.details.iter().take(MOST_COMMANDS).for_each(|detail| _ = page.line(format!("  {detail}")));
+        }
+    }
+    // Of the fixes that have a command for each of many packages, one is enough.
+    let mut has_long = false;
+    fixes.retain(|fix| fix.commands.len() <= MOST_COMMANDS || !std::mem::replace(&mut has_long, true));
+    fixes.iter().for_each(|fix| finding::fix(page, "fix", fix));
 }
 
 fn need(need: NeededBy) -> &'static str {

@@ -58,6 +58,7 @@ pub fn result(diagnosis: &Diagnosis<'_>, database: &Database, verbose: bool) -> 
         in_use: None,
         needed_by: None,
         build_log: None,
+        timed_out: false,
         accepted: false,
         accepted_reason: None,
         unchecked: distinct(diagnosis.unchecked.iter().map(|check| (*check).to_owned())),
@@ -84,6 +85,7 @@ fn finding(problem: &Problem, diagnosis: &Diagnosis<'_>, verbose: bool) -> (Find
         Cause::Build(cause) => build::build(cause, about, has_remedy),
         Cause::Unproven(cause) => upgrade::unproven(cause, about),
         Cause::Lost(cause) => upgrade::lost(cause, about),
+        Cause::SetupFails(cause) => upgrade::setup_fails(cause, about),
         Cause::Busy(cause) => busy::text(cause, about),
         Cause::Runtime(cause) => runtime::runtime(cause, about),
     };

@@ -3,7 +3,7 @@
 use super::api_change::other_release;
 use super::text::{About, Text, say};
 use crate::build::trial::{LONGEST_OUTPUT, Limit};
-use crate::diagnose::cause::{Effect, Lost, Unproven};
+use crate::diagnose::cause::{Effect, Lost, SetupFails, Unproven};
 use crate::model::command::Command;
 use crate::model::finding::Fix;
 use crate::remedy::hold::Hold;
@@ -55,6 +55,9 @@ pub(super) fn lost(cause: &Lost, about: About<'_>) -> Text {
                     text.advise("if that comes with the kernel, give it with --with")
                 })
         }
+        Lost::Removed(package) => say(format!("it is in use, and the transaction removes {package}"))
+            .when(about.is(Effect::Undecided), |text| text.detail("A package that it installs may take its place."))
+            .advise(format!("keep {package} installed, or stop using its modules first")),
         Lost::NoLongerBuilt => {
             say("its package leaves it out of the build for this kernel").advise(other_release(about))
         }
@@ -65,6 +68,16 @@ pub(super) fn lost(cause: &Lost, about: About<'_>) -> Text {
         Lost::InTree { .. } => say("it is in use, and this kernel has no module of its name")
             .detail("It may have been renamed, merged into another or dropped.")
             .advise("see in the kernel's changelog what became of it"),
+    }
+}
+
+pub(super) fn setup_fails(cause: &SetupFails, about: About<'_>) -> Text {
+    let when = if about.is(Effect::Warns) { "if DKMS fails, it" } else { "DKMS" };
+    match cause.is_of_kernel {
+        true => {
+            say(format!("{when} will fail the kernel's set-up, and leave dpkg stuck and the kernel with no initramfs"))
+        }
+        false => say(format!("{when} will fail the package's set-up, and leave dpkg stuck")),
     }
 }
 

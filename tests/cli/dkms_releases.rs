@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use crate::package_managers::repository::{Manager, Repository};
 use crate::support::trial::{listing, without_calls};
 use crate::support::*;
 
@@ -55,10 +56,10 @@ fn machine(dkms: &str, cases: &[Case]) -> Machine {
     machine
 }
 
-/// The packages that `dkms autoinstall` installs, on this machine with the miniature root laid over it.
-fn autoinstalled(machine: &Machine, cases: &[Case]) -> Vec<&'static str> {
+/// Runs a line on this machine with the miniature root laid over it.
+fn over_root(machine: &Machine, line: &str) -> Run {
     let mount = "mkdir -p work/$dir; mount -t overlay overlay -o lowerdir=/$dir,upperdir=$(realpath ../root/$dir),workdir=$PWD/work/$dir /$dir";
-    let script = format!("for dir in etc var usr; do {mount}; done; dkms autoinstall -k {NEXT_RELEASE} || true");
+    let script = format!("for dir in etc var usr; do {mount}; done; {line}");
     machine.write("/etc/dkms/framework.conf", "sign_file=/nonexistent\n");
     machine.install_script(&machine.path("/usr/sbin/depmod"), "");
     let mut command = Command::new("unshare");
@@ -68,7 +69,11 @@ fn autoinstalled(machine: &Machine, cases: &[Case]) -> Vec<&'static str> {
             .env("PATH", "/usr/sbin:/usr/bin")
             .current_dir(machine.work("")),
     )
-    .exits(0);
+}
+
+/// The packages that `dkms autoinstall` installs.
+fn autoinstalled(machine: &Machine, cases: &[Case]) -> Vec<&'static str> {
+    over_root(machine, &format!("dkms autoinstall -k {NEXT_RELEASE} || true")).exits(0);
     let is_installed =
         |name: &&str| fs::exists(machine.path(&format!("/var/lib/dkms/{name}/kernel-{NEXT_RELEASE}-x86_64"))).unwrap();
     let mut names: Vec<&str> = cases.iter().map(|case| case.0).filter(is_installed).collect();
@@ -112,5 +117,28 @@ fn without_a_mount_namespace_each_builds_and_leaves_the_headers_alone() {
         machine.write("/usr/src/plain-1.0/build", "exit 1");
         let report = Report::of(without_calls(&mut machine.trial_command(&[]), &[libc::SYS_unshare]));
         assert_lacks(&fs::read_to_string(report.module("plain").build_log.unwrap()).unwrap(), &["mrproper"]);
+    }
+}
+
+#[test]
+#[ignore = "needs root, and dkms 2.8, 3.0 and 3.2"]
+fn the_kernels_setup_fails_where_autoinstall_does_and_each_fix_gets_past_it() {
+    let (repository, autoinstall) = (Repository::new(Manager::Apt), format!("dkms autoinstall -k {NEXT_RELEASE}"));
+    for dkms in releases() {
+        for lines in ["MAKE[0]=false", "BUILD_EXCLUSIVE_KERNEL=^5", "BUILD_DEPENDS[0]=absent"] {
+            let new = || {
+                let machine = machine(&dkms, &[("idle", lines, "", "")]);
+                machine.write("/etc/kernel/postinst.d/dkms", "");
+                machine
+            };
+            let machine = new();
+            let findings = machine.trial(&["-k", &repository.dir()]).module("idle").findings;
+            let fixes = findings.into_iter().find(|it| it.code == "setup-fails").map(|it| it.fixes);
+            assert_eq!(fixes.is_some(), over_root(&machine, &autoinstall).status != 0, "{dkms} {lines}");
+            assert!(fixes.as_ref().is_none_or(|fixes| fixes.len() >= 2));
+            for fix in fixes.iter().flat_map(|fixes| &fixes[..2]) {
+                over_root(&new(), &format!("{}; {autoinstall}", fix.commands.join("; "))).exits(0);
+            }
+        }
     }
 }

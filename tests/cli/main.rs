@@ -58,5 +58,6 @@ mod stale_copies;
 mod stale_index;
 mod table_formats;
 mod terminal;
+mod transactions;
 mod trial_sandbox;
 mod unreadable;

@@ -10,7 +10,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::package_managers::repository::{Manager, Repository};
-use crate::support::trial::{Sleeper, listing};
+use crate::support::trial::Sleeper;
 use crate::support::*;
 
 const SCRIPT: &str = "/etc/modcheck/preflight-hook";
@@ -58,7 +58,7 @@ fn append(machine: &Machine, file: &str, line: &str) -> String {
 fn enabling_and_disabling_are_safe_to_repeat_and_leave_no_file_behind() {
     let machine = machine();
     let before = files(&machine);
-    assert_eq!(status(&machine, 0)["hook"], "disabled");
+    assert_eq!(status(&machine, 1)["hook"], "disabled");
 
     assert_has(&preflight(&machine, &["enable"]).exits(0).stdout, &[APT, DNF, DNF5, "only warns"]);
     let enabled = files(&machine);
@@ -132,13 +132,13 @@ fn edits_are_kept_and_the_hook_can_still_be_disabled() {
     let left = files(&machine);
     assert_eq!(left[&format!("{SCRIPT}.~1~")].as_deref(), Some("an earlier copy"));
     assert_eq!((&left[&format!("{SCRIPT}.~2~")], &left[APT]), (&Some(script), &Some(apt)));
-    assert_eq!(status(&machine, 0)["hook"], "disabled");
+    assert_eq!(status(&machine, 1)["hook"], "disabled");
 }
 
 #[test]
 fn a_later_format_is_not_overwritten() {
     let machine = machine();
-    machine.write(SCRIPT, "# modcheck preflight hook, format 2.\n");
+    machine.write(SCRIPT, "# modcheck preflight hook, format 3.\n");
     preflight(&machine, &["enable"]).cannot_run(&["newer modcheck"]);
 }
 
@@ -190,24 +190,32 @@ fn a_dnf5_that_would_fail_on_the_hook_does_not_get_it() {
 fn with_another_package_manager_it_tells_what_to_do_by_hand() {
     let machine = Machine::empty();
     let before = files(&machine);
-    preflight(&machine, &["enable"]).cannot_run(&["only for apt and dnf", "modcheck preflight -k"]);
-    assert_eq!((files(&machine), &status(&machine, 0)["hook"]), (before, &json!("disabled")));
+    preflight(&machine, &["enable"]).cannot_run(&["only for apt, dnf and pacman", "modcheck preflight -k"]);
+    assert_eq!((files(&machine), &status(&machine, 1)["hook"]), (before, &json!("disabled")));
 }
 
-fn released(file: &str) -> String {
+pub fn released(file: &str) -> String {
     let name = file.rsplit('/').next().unwrap();
     fs::read_to_string(project_path(&format!("tests/fixtures/hooks/format-1/{name}"))).unwrap()
 }
 
 #[test]
-fn the_files_of_format_1_are_still_read() {
+fn the_files_of_format_1_are_still_read_and_enable_brings_them_up_to_date() {
     let machine = machine();
     let before = files(&machine);
     [SCRIPT, APT, DNF, DNF5].into_iter().for_each(|file| machine.write(file, released(file)));
     let status = status(&machine, 0);
     assert_eq!(json!([status["hook"], status["block"], status["timeout"]]), json!(["enabled", true, 3600]));
+    assert_eq!(status["outdated"], true);
     preflight(&machine, &["disable"]).exits(0);
     assert_eq!(files(&machine), before);
+
+    [SCRIPT, APT, DNF, DNF5].into_iter().for_each(|file| machine.write(file, released(file)));
+    assert_lacks(&preflight(&machine, &["enable", "--build", "--block"]).exits(0).stdout, &["already"]);
+    for file in [SCRIPT, APT, DNF, DNF5] {
+        assert_has(&fs::read_to_string(machine.path(file)).unwrap(), &["hook, format 2."]);
+    }
+    assert_eq!(self::status(&machine, 0)["outdated"], false);
 }
 
 /// Runs the released script as apt would for one package, with `program` as modcheck and a limit of `seconds`.
@@ -266,10 +274,17 @@ fn the_released_script_builds_and_blocks_even_if_builds_hang_or_tmpdir_is_gone()
     run(50).exits(10);
 
     fs::create_dir(machine.work("tmp")).unwrap();
-    assert_has(&run(50).exits(10).stdout, &["will load", "by_hand, in use here"]);
+    let built = run(50);
+    assert_has(&built.exits(10).stdout, &["by_hand, in use here"]);
+    assert_has(&built.stderr, &["building acme"]);
+    assert_lacks(&built.stdout, &["acme"]);
     for name in ["first", "second", "third"] {
         machine.buildable(&next.module(name), &format!("trap '' TERM\n{}", sleeper.command()), "");
     }
     run(8).exits(10);
-    assert!(!sleeper.is_running() && listing(&machine.work("tmp")).iter().all(|(path, _)| path.is_file()));
+    // At the limit, the hook answers before the builds have been cleared away.
+    sleeper.wait_until(false);
+    let is_clear = || fs::read_dir(machine.work("tmp")).unwrap().flatten().all(|entry| !entry.path().is_dir());
+    (0..600).take_while(|_| !is_clear()).for_each(|_| std::thread::sleep(std::time::Duration::from_millis(100)));
+    assert!(is_clear());
 }

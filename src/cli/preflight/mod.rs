@@ -12,6 +12,7 @@ use crate::build::upgrade::Upgrade;
 use crate::commands::preflight::Preflight;
 use crate::model::error::{Error, Result};
 use crate::model::report::{PREFLIGHT, Report, Status};
+use crate::report;
 
 /// Say what a kernel that is not yet installed, or not yet booted, will break
 #[derive(clap::Args)]
@@ -45,6 +46,9 @@ pub struct Arguments {
     /// A package of the transaction that is about to run; the hook names them all
     #[arg(long, value_name = "PACKAGE", hide = true)]
     transaction: Vec<PathBuf>,
+    /// A package that the transaction removes
+    #[arg(long, value_name = "NAME", hide = true)]
+    removed: Vec<String>,
     #[command(flatten)]
     kernel: KernelOptions,
     #[command(flatten)]
@@ -67,15 +71,22 @@ fn preflight(arguments: &Arguments) -> Result<Report> {
         ));
     }
     let end = arguments.total_timeout.map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
-    let upgrade = Upgrade::read(&choice, &arguments.sources, &arguments.transaction, arguments.build)?;
+    let upgrade =
+        Upgrade::read(&choice, &arguments.sources, &arguments.transaction, &arguments.removed, arguments.build)?;
     let progress = |line: &str| {
         if !arguments.report.quiet {
             output::progress(line);
         }
     };
     let trials = arguments.build.then(|| TimeLimit { each: Duration::from_secs(arguments.timeout.into()), end });
-    let report =
-        Preflight { upgrade: &upgrade, trials, options: arguments.report.options(), progress: &progress }.run();
+    let run = |trials| {
+        Preflight { upgrade: &upgrade, trials, options: arguments.report.options(), progress: &progress }.run()
+    };
+    if end.is_some() {
+        // The hook falls back on this report if the time runs out before the next.
+        output::print(&report::json(&Report { command: Some(PREFLIGHT.to_owned()), ..run(None)? }))?;
+    }
+    let report = run(trials);
     // The process is about to end, which frees whole kernels at no cost.
     std::mem::forget(upgrade);
     report

@@ -8,15 +8,15 @@ use self::modules::Modules;
 use self::trials::Trials;
 use super::check::report_for;
 use super::scan::with_decision;
-use crate::build::order;
 use crate::build::package::{self, Origin};
 use crate::build::trial::{Builder, TimeLimit};
 use crate::build::upgrade::Upgrade;
+use crate::build::{order, transaction};
 use crate::diagnose::build::outlook::BuildEvidence;
 use crate::diagnose::diagnosis::Diagnosis;
 use crate::diagnose::load::analyzer::Analyzer;
 use crate::diagnose::load::context::{LoadTime, Options};
-use crate::diagnose::policy::Policy;
+use crate::diagnose::policy::{self, Policy};
 use crate::model::error::Result;
 use crate::model::finding::{Code, Severity};
 use crate::model::report::{ModuleResult, NeededBy, Report, Status, TargetSummary, Verdict};
@@ -52,7 +52,10 @@ impl Preflight<'_> {
         let mut evidence = BuildEvidence::new(target, Some(upgrade), builder.as_ref());
         let rules = evidence.rules;
         let (all, needs) = rayon::join(
-            || order::providers_first(package::all(upgrade, target, present, rules), &target.database),
+            || {
+                let all = transaction::apply(package::all(upgrade, target, present, rules), upgrade, target, present);
+                order::providers_first(all, &target.database)
+            },
             || Needs::of(present.unwrap_or(target)),
         );
         let weak_updates = weak_modules::carry_over(upgrade, target, &all, options)?;
@@ -78,7 +81,8 @@ impl Preflight<'_> {
             (Analyzer::new(after, options, Vec::new()), settings::config(&upgrade.now.root)?.accepted);
         let is_in_use = |name: &str| needs.by_module.contains_key(name) || !needs.usage.unread.is_empty();
         let policy = Policy { accepted: &accepted, is_in_use: Some(&is_in_use) };
-        let hold = hold(target, present).map(|hold| wording::upgrade::hold(&hold));
+        let hold =
+            hold(target, present).filter(|_| !upgrade.keeps_kernel(target)).map(|hold| wording::upgrade::hold(&hold));
         let result = |diagnosis: &Diagnosis<'_>, build_log: Option<String>, is_given: bool| {
             let worded = wording::result(diagnosis, &target.database, options.explain_types);
             let mut result = with_decision(worded, &policy.decide(diagnosis), &accepted);
@@ -89,11 +93,12 @@ impl Preflight<'_> {
                 .iter_mut()
                 .find(|it| is_threat && it.severity != Severity::Note && it.code != Code::EvidenceMissing);
             first.into_iter().for_each(|first| first.fixes.extend(hold.clone()));
-            ModuleResult { in_use: Some(needed_by.is_some()), needed_by, build_log, ..result }
+            let timed_out = policy::is_out_of_time(diagnosis, self.trials);
+            ModuleResult { in_use: Some(needed_by.is_some()), needed_by, build_log, timed_out, ..result }
         };
         let mut packages: Vec<Vec<ModuleResult>> = Vec::new();
         for (package, outlook) in all.iter().zip(&outlooks) {
-            let diagnoses = modules.of_package(&analyzer, package, outlook);
+            let diagnoses = modules.of_package(&analyzer, &evidence, package, outlook);
             packages.push(
                 diagnoses
                     .iter()
@@ -101,7 +106,7 @@ impl Preflight<'_> {
                     .collect(),
             );
         }
-        if upgrade.given.is_empty() {
+        if upgrade.given.is_empty() && !upgrade.keeps_kernel(target) {
             packages.push(modules.in_tree(&analyzer).iter().map(|it| result(it, None, false)).collect());
         }
         let need = |result: &ModuleResult| (result.needed_by.unwrap_or(NeededBy::Other), result.verdict);

@@ -3,7 +3,8 @@
 use std::cell::LazyCell;
 
 use crate::build::package::ModulePackage;
-use crate::diagnose::build::outlook::Outlook;
+use crate::diagnose::build::outlook::{BuildEvidence, Outlook};
+use crate::diagnose::build::setup;
 use crate::diagnose::cause::{Assumption, Cause, Effect, Lost, Problem, Unproven};
 use crate::diagnose::diagnosis::Diagnosis;
 use crate::diagnose::evidence::Evidence;
@@ -35,11 +36,15 @@ impl<'t> Modules<'t> {
     pub fn of_package(
         &self,
         analyzer: &Analyzer<'t>,
+        evidence: &BuildEvidence<'_>,
         package: &ModulePackage,
         outlook: &Outlook,
     ) -> Vec<Diagnosis<'t>> {
         let is_used = |name: &str| self.needs.by_module.contains_key(name);
-        let is_skipped = policy::of_missing(package, outlook, self.target, &is_used) == Some(Exemption::Excluded);
+        let is_needed = package.modules.iter().any(|name| is_used(name)) || !self.needs.usage.unread.is_empty();
+        let setup = setup::failure(evidence, package, outlook, is_needed);
+        let is_skipped =
+            setup.is_none() && policy::of_missing(package, outlook, self.target, &is_used) == Some(Exemption::Excluded);
         let of_module = |name: Name| {
             let copy = self.after.inventory.selected(&name).filter(|copy| !copy.is_in_tree_path);
             let is_made =
@@ -58,6 +63,7 @@ impl<'t> Modules<'t> {
             if diagnosis.file.is_some() {
                 diagnosis.problems.extend(outlook.problems.iter().cloned().chain(self.signature(&name)));
             }
+            diagnosis.problems.extend(setup.clone());
             Some(Diagnosis { package: Some(package.id.clone()), is_by_akmods: package.is_akmod(), ..diagnosis })
         };
         distinct(outlook.built.modules.iter().chain(&package.modules).cloned())
@@ -76,6 +82,10 @@ impl<'t> Modules<'t> {
     ) -> Option<Vec<Problem>> {
         let has_in_tree_copy = self.target.inventory.has(name);
         let mut problems = match self.left.get(name).filter(|_| !package.is_rebuilt()) {
+            _ if package.removal.is_some() => {
+                let is_kept = self.after.inventory.copies(name).iter().any(|copy| copy.is_in_tree_path);
+                return (self.needs.by_module.contains_key(name) && !is_kept).then(|| outlook.problems.clone());
+            }
             Some(problem) => vec![problem.clone()],
             None if !outlook.has_modules() => outlook.problems.clone(),
             None if !package.is_rebuilt() => vec![Problem::new(Effect::Refuses, Lost::NotRebuilt)],

@@ -4,5 +4,6 @@ mod exclusion;
 pub mod missing;
 pub mod outlook;
 mod prerequisites;
+pub mod setup;
 mod source;
 mod trial;

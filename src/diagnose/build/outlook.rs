@@ -147,6 +147,10 @@ impl<'a> BuildEvidence<'a> {
         is_in_circle: &dyn Fn() -> bool,
         try_build: &mut Option<TryBuild<'_>>,
     ) -> Outlook {
+        if let Some(removal) = &package.removal {
+            let effect = if removal.may_be_replaced { Effect::Undecided } else { Effect::Refuses };
+            return Outlook::of(effect, Lost::Removed(removal.package.clone()));
+        }
         let is_open = |(_, outlook): &&Provider<'_>| {
             self.upgrade.is_some() && outlook.is_some_and(|it| it.state == State::Unknown)
         };

@@ -44,7 +44,13 @@ impl<'t> Checker<'t> {
         // A distribution may have patched the source for later kernels than the record knows of.
         let recorded = || database.kernel_support(&package.id.name, &package.id.version, kernel)?.stated;
         let unmet = source.and_then(stated_range).or_else(recorded).filter(|stated| !stated.covers(kernel));
-        let out_of_range = unmet.map(|stated| Problem::new(Effect::Warns, UnsupportedKernel::OutOfRange(stated)));
+        // A build for this series shows more than the range does.
+        let series = api_change::series(kernel);
+        let is_built =
+            package.dkms().is_some_and(|it| it.builds.iter().any(|it| api_change::series(&it.kernel) == series));
+        let out_of_range = unmet
+            .filter(|_| !is_built)
+            .map(|stated| Problem::new(Effect::Warns, UnsupportedKernel::OutOfRange(stated)));
         out_of_range.into_iter().chain(source.into_iter().flat_map(|source| self.of_source(source, package))).collect()
     }
 

@@ -25,6 +25,8 @@ pub const FORCE_LISTS: &str = "/usr/share/dkms/modules_to_force_install";
 pub const USUAL_TREE: &str = "/var/lib/dkms";
 /// While this exists, nothing is built for a new kernel.
 pub const NO_AUTOINSTALL: &str = "/etc/dkms/no-autoinstall";
+/// Debian's run-parts stops at its failure, before the hooks of the initramfs and the boot loader.
+const KERNEL_HOOK: &str = "/etc/kernel/postinst.d/dkms";
 
 pub struct Dkms {
     /// The directory that holds the packages.
@@ -35,6 +37,7 @@ pub struct Dkms {
     pub unread: Vec<Error>,
     pub rules: DkmsRules,
     pub is_autoinstall_disabled: bool,
+    pub has_kernel_hook: bool,
     by_module: OnceLock<Map<Name, Vec<usize>>>,
 }
 
@@ -62,6 +65,7 @@ impl Dkms {
             unread,
             rules: DkmsRules::of(&root.text(rules::PROGRAM).unwrap_or_default()),
             is_autoinstall_disabled: root.exists(NO_AUTOINSTALL),
+            has_kernel_hook: root.exists(KERNEL_HOOK),
             by_module: OnceLock::new(),
         }
     }

@@ -32,6 +32,8 @@ pub enum Rule {
     OverridesForAnyVersion,
     /// `AUTOINSTALL` is `yes`, `no` or nothing. Before, any text meant yes.
     StrictBooleans,
+    /// A `BUILD_DEPENDS` that DKMS does not have no longer fails `autoinstall`.
+    DefersUnregistered,
 }
 
 impl Rule {
@@ -49,6 +51,7 @@ impl Rule {
             Rule::AutoinstallSeesOverrides => ("3.1.5", Some("module_version=$v read_conf")),
             Rule::OverridesForAnyVersion => ("3.1.6", Some("$module--$1")),
             Rule::StrictBooleans => ("3.1.7", Some("Error! Unsupported")),
+            Rule::DefersUnregistered => ("3.4.1", Some("deferred_modules")),
         }
     }
 }

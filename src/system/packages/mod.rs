@@ -2,3 +2,4 @@
 
 pub mod archives;
 pub mod dpkg;
+pub mod file_lists;

@@ -1,13 +1,15 @@
-//! The hook under the real apt, dnf and dnf5, and the manual's commands under zypper and pacman.
+//! The hook under the real apt, dnf, dnf5 and pacman, and the manual's commands under zypper.
 
 pub mod repository;
 mod sandbox;
+mod unattended;
 
 use self::repository::{Manager, Repository};
 use self::sandbox::Sandbox;
+use crate::preflight_hook::released;
 use crate::support::*;
 
-const WITH_A_HOOK: [Manager; 3] = [Manager::Apt, Manager::Dnf, Manager::Dnf5];
+const WITH_A_HOOK: [Manager; 4] = [Manager::Apt, Manager::Dnf, Manager::Dnf5, Manager::Pacman];
 
 /// A machine that needs at boot a module which was installed by hand, and which nothing will rebuild.
 fn with_module_by_hand(repository: &Repository) -> Sandbox<'_> {
@@ -63,7 +65,7 @@ fn block_stops_only_a_kernel_and_the_printed_command_goes_on_anyway() {
         repository.add("hello", "1", &other);
         let sandbox = with_module_by_hand(&repository);
         sandbox.run("modcheck preflight enable --block").exits(0);
-        assert_lacks(&sandbox.manager("install -y hello").exits(0).stdout, &["modcheck"]);
+        assert_lacks(&sandbox.manager(&sandbox.install("hello")).exits(0).stdout, &["modcheck:"]);
 
         let printed = assert_stops(&sandbox, &["module-missing"]);
         let line = printed.lines().find(|line| line.contains("MODCHECK_PREFLIGHT")).unwrap();
@@ -84,7 +86,7 @@ fn a_newer_dkms_package_in_the_transaction_is_checked_in_place_of_the_installed_
         let sandbox = with_dkms_package(&repository, &only_running);
         sandbox.run("modcheck preflight enable --block").exits(0);
         assert_stops(&sandbox, &["BUILD_EXCLUSIVE_KERNEL"]);
-        assert_goes_on(&sandbox, "store-dkms", &["it is not known whether store will work"]);
+        assert_goes_on(&sandbox, "store-dkms", &["no risk found for store"]);
     }
 }
 
@@ -103,7 +105,8 @@ fn a_crash_a_timeout_and_a_removed_modcheck_let_the_transaction_go_on() {
             assert_goes_on(&sandbox, "", &[warning, "the transaction goes on unchecked"]);
             if script.is_none() {
                 sandbox.run("rm /etc/modcheck/preflight-hook").exits(0);
-                assert_lacks(&sandbox.manager(&format!("re{}", sandbox.kernel_and(""))).exits(0).stdout, &["modcheck"]);
+                let again = sandbox.kernel_and("").replace("install", "reinstall");
+                assert_lacks(&sandbox.manager(&again).exits(0).stdout, &["modcheck:"]);
             }
         }
     }
@@ -111,29 +114,106 @@ fn a_crash_a_timeout_and_a_removed_modcheck_let_the_transaction_go_on() {
 
 #[test]
 #[ignore = "needs root, bubblewrap and the package managers"]
-fn the_manuals_commands_check_what_zypper_and_pacman_download() {
-    let manual = std::fs::read_to_string(project_path("docs/hook.md")).unwrap();
-    for (manager, no_questions, install, download_only) in [
-        (Manager::Zypper, "--non-interactive", "install --allow-unsigned-rpm", (" --download-only", "")),
-        (Manager::Pacman, "--noconfirm", "-U", ("-Syuw", "-Syu")),
+fn the_files_of_format_1_still_stop_a_kernel() {
+    for (manager, file) in [
+        (Manager::Apt, "/etc/apt/apt.conf.d/05modcheck-preflight"),
+        (Manager::Dnf, "/usr/lib/python3/dist-packages/dnf-plugins/modcheck.py"),
+        (Manager::Dnf5, "/etc/dnf/libdnf5-plugins/actions.d/modcheck.actions"),
     ] {
-        let (repository, (running, _)) = (Repository::new(manager), manager.kernels());
+        let repository = Repository::new(manager);
         let sandbox = with_module_by_hand(&repository);
-        let earlier = Repository::empty(manager);
-        for name in manager.kernel_packages(&running) {
-            let contents = Machine::empty();
-            contents.write(&format!("/opt/{name}"), "");
-            earlier.add(&name, "1", &contents);
+        for file in [file, "/etc/modcheck/preflight-hook"] {
+            sandbox.machine.write(file, released(file));
         }
-        sandbox.machine.shell(&format!("cp {}/* ../root/root", earlier.dir()));
-        sandbox.manager(&format!("{no_questions} {install} /root/*")).exits(0);
-
-        let mut lines = manual.split_once(&format!("```sh\n{manager} ")).unwrap().1.lines();
-        let (download, check) = (lines.next().unwrap(), lines.next().unwrap());
-        sandbox.manager(&format!("{no_questions} {download}")).exits(0);
-        assert_has(&sandbox.run(check).exits(1).stdout, &["store", "module-missing", &sandbox.next.release]);
-        assert!(!sandbox.has_next_kernel());
-        sandbox.manager(&format!("{no_questions} {}", download.replace(download_only.0, download_only.1))).exits(0);
-        assert!(sandbox.has_next_kernel());
+        assert_stops(&sandbox, &["module-missing"]);
     }
+}
+
+#[test]
+#[ignore = "needs root, bubblewrap and the package managers"]
+fn the_removal_of_a_package_in_use_is_stopped() {
+    for repository in WITH_A_HOOK.map(Repository::new) {
+        let source = Machine::empty();
+        source.dkms_add("store", "1", &["store"], "");
+        source.remove("/var");
+        repository.add("store-dkms", "1", &source);
+        let sandbox = with_dkms_package(&repository, "");
+        sandbox.machine.remove("/usr/src/store-1");
+        sandbox.manager(&sandbox.install("store-dkms")).exits(0);
+        sandbox.run("modcheck preflight enable --block").exits(0);
+        let remove = if repository.manager == Manager::Pacman { "-R --noconfirm" } else { "remove -y" };
+        let stopped = sandbox.manager(&format!("{remove} store-dkms"));
+        assert_has(&stopped.stdout, &["the transaction removes store-dkms", "the transaction is stopped"]);
+        sandbox.run("test -e /usr/src/store-1/dkms.conf && rm /etc/modules-load.d/store.conf").exits(0);
+        assert_lacks(&sandbox.manager(&format!("{remove} store-dkms")).exits(0).stdout, &["modcheck:"]);
+        sandbox.run("test ! -e /usr/src/store-1/dkms.conf && ! ls /run/modcheck*").exits(0);
+    }
+}
+
+#[test]
+#[ignore = "needs root, bubblewrap and the package managers"]
+fn at_a_terminal_it_asks_and_the_default_is_no() {
+    for repository in WITH_A_HOOK.map(Repository::new) {
+        let sandbox = with_module_by_hand(&repository);
+        sandbox.run("modcheck preflight enable").exits(0);
+        let command = format!("{} {}", repository.manager, sandbox.kernel_and(""));
+        let asking = command.replace(" -y", "").replace(" --noconfirm", "");
+        // apt has no question of its own where it installs only what was named.
+        let own = if repository.manager == Manager::Apt { "" } else { "y\\n" };
+        let typing = |answer: &str, command: &str| {
+            let asked = "until grep -qs 'anyway?\\|Script done' /root/log; do sleep 0.1; done";
+            let first = format!(
+                "until [ -z '{own}' ] || grep -qs '\\[[Yy]/[Nn]\\]\\|Script done' /root/log; do sleep 0.1; done"
+            );
+            let keys = format!("{first}; printf '{own}'; {asked}; echo {answer}");
+            sandbox.run(&format!("rm -f /root/log; {{ {keys}; }} | SHELL=/bin/sh script -fec '{command}' /root/log"))
+        };
+        let declined = typing("", &asking);
+        assert_has(&declined.stdout, &["will be lost", "anyway? [y/N]", "the transaction is stopped"]);
+        assert!(declined.status != 0 && !sandbox.has_next_kernel());
+        typing("y", &asking).exits(0);
+        assert!(sandbox.has_next_kernel());
+
+        let again = command.replace("install", "reinstall");
+        let told = sandbox.run(&format!("SHELL=/bin/sh script -ec '{again}' /dev/null"));
+        assert_has(&told.exits(0).stdout, &["the transaction goes on"]);
+    }
+}
+
+#[test]
+#[ignore = "needs root, bubblewrap and the package managers"]
+fn pacmans_hook_finds_packages_that_are_given_as_files_or_kept_in_another_cache() {
+    let repository = Repository::new(Manager::Pacman);
+    let sandbox = with_module_by_hand(&repository);
+    sandbox.run("modcheck preflight enable --block && mkdir /root/cache").exits(0);
+    for line in
+        ["cd /repository && pacman -U --noconfirm linux*.zst", "pacman -Sy --noconfirm --cachedir cache test/linux"]
+    {
+        assert_has(&sandbox.run(line).exits(1).stdout, &["the transaction is stopped: store"]);
+    }
+    assert!(!sandbox.has_next_kernel());
+}
+
+#[test]
+#[ignore = "needs root, bubblewrap and the package managers"]
+fn the_manuals_commands_check_what_zypper_downloads() {
+    let (manual, manager) = (std::fs::read_to_string(project_path("docs/hook.md")).unwrap(), Manager::Zypper);
+    let (repository, (running, _)) = (Repository::new(manager), manager.kernels());
+    let sandbox = with_module_by_hand(&repository);
+    let earlier = Repository::empty(manager);
+    for name in manager.kernel_packages(&running) {
+        let contents = Machine::empty();
+        contents.write(&format!("/opt/{name}"), "");
+        earlier.add(&name, "1", &contents);
+    }
+    sandbox.machine.shell(&format!("cp {}/* ../root/root", earlier.dir()));
+    sandbox.manager("--non-interactive install --allow-unsigned-rpm /root/*").exits(0);
+
+    let mut lines = manual.split_once("```sh\nzypper ").unwrap().1.lines();
+    let (download, check) = (lines.next().unwrap(), lines.next().unwrap());
+    sandbox.manager(&format!("--non-interactive {download}")).exits(0);
+    assert_has(&sandbox.run(check).exits(1).stdout, &["store", "module-missing", &sandbox.next.release]);
+    assert!(!sandbox.has_next_kernel());
+    sandbox.manager(&format!("--non-interactive {}", download.replace(" --download-only", ""))).exits(0);
+    assert!(sandbox.has_next_kernel());
 }

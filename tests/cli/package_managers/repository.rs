@@ -67,11 +67,16 @@ impl Repository {
 
     /// Packs all that is in a machine's root.
     pub fn add(&self, name: &str, version: &str, contents: &Machine) {
+        self.add_with(name, version, "", contents);
+    }
+
+    /// `fields` are more lines of a .deb's control file.
+    pub fn add_with(&self, name: &str, version: &str, fields: &str, contents: &Machine) {
         contents.remove("/lib");
         let (root, dir) = (contents.root(), self.dir());
         contents.shell(&match self.manager {
             Manager::Apt => {
-                let fields = "Architecture: all\nMaintainer: a test\nDescription: a stand-in";
+                let fields = format!("{fields}Architecture: all\nMaintainer: a test\nDescription: a stand-in");
                 contents.write("/DEBIAN/control", format!("Package: {name}\nVersion: {version}\n{fields}\n"));
                 format!("dpkg-deb --root-owner-group -Zgzip --build {root} {dir}")
             }

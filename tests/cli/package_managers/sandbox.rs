@@ -39,7 +39,7 @@ impl Sandbox<'_> {
         }
         machine.write("/etc/passwd", "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n");
         machine.write("/etc/group", "root:x:0:\nnogroup:x:65534:\n");
-        machine.shell("cd ../root && mkdir -p root run var/log && mkdir -m 1777 tmp var/tmp");
+        machine.shell("cd ../root && mkdir -p root run var/log && mkdir -m 1777 tmp var/tmp && ln -s ../run var/run");
         symlink(env!("CARGO_BIN_EXE_modcheck"), machine.work("modcheck")).unwrap();
         repository.index();
         configure(&machine, repository.manager);
@@ -81,6 +81,7 @@ impl Sandbox<'_> {
         if Path::new(&format!("{tools}/usr/bin/modcheck")).exists() {
             share("/dev/null", "/usr/bin/modcheck");
         }
+        share("/usr/bin/script", "/usr/local/bin/script");
         share(PYTHON_PACKAGES, "/opt/python");
         share(&self.repository.dir(), "/repository");
         share(&self.machine.work("modcheck"), PROGRAM);
@@ -90,7 +91,11 @@ impl Sandbox<'_> {
     /// The arguments with which the package manager installs the next kernel, and more.
     pub fn kernel_and(&self, more: &str) -> String {
         let names = self.repository.manager.kernel_packages(&self.next);
-        format!("install -y {} {more}", names.join(" "))
+        self.install(&format!("{} {more}", names.join(" ")))
+    }
+
+    pub fn install(&self, names: &str) -> String {
+        format!("{} {names}", if self.repository.manager == Manager::Pacman { "-Sy --noconfirm" } else { "install -y" })
     }
 
     /// Runs the package manager.
@@ -133,7 +138,7 @@ fn configure(machine: &Machine, manager: Manager) {
         Manager::Pacman => {
             let options = "[options]\nArchitecture = auto\nSigLevel = Never\n";
             machine.write("/etc/pacman.conf", format!("{options}[test]\nServer = file:///repository\n"));
-            machine.shell("mkdir -p ../root/var/lib/pacman ../root/var/cache/pacman/pkg");
+            machine.shell("mkdir -p ../root/var/lib/pacman/local ../root/var/cache/pacman/pkg");
         }
     }
 }

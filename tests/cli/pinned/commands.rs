@@ -52,6 +52,18 @@ fn preflight() {
 }
 
 #[test]
+fn preflight_of_a_package_that_fails_the_kernels_setup() {
+    let (kernel, next) = (Kernel::debian(), Machine::with(&Kernel::debian().successor(NEXT_RELEASE)));
+    let machine = Machine::with(&kernel);
+    machine.boot(&kernel, "");
+    machine.dkms_package(&kernel, "legacy", "BUILD_EXCLUSIVE_KERNEL=^6.1.0");
+    machine.write("/usr/sbin/dkms", "echo \"dkms-3.0.10\"\n");
+    machine.write("/etc/kernel/postinst.d/dkms", "");
+    next.run(&["snapshot", "-o", &machine.work("next.snapshot")]).exits(0);
+    pin("commands/preflight-setup", &machine, &["preflight", "-k", "next.snapshot"]);
+}
+
+#[test]
 fn several_kernels() {
     let machine = node();
     machine.built(&Kernel::debian().module("user"));

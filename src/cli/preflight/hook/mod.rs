@@ -1,5 +1,6 @@
 //! `modcheck preflight enable`, `disable` and `status`, and the `hook` that the package manager runs.
 
+mod check;
 mod outcome;
 mod status;
 mod switch;
@@ -45,10 +46,12 @@ pub fn run(command: Command) -> Result<Status> {
 
 fn describe(settings: &Settings) -> String {
     let builds = if settings.build { "makes trial builds" } else { "builds nothing" };
-    let acts =
-        if settings.block { "stops the transaction for a certain failure of something in use" } else { "only warns" };
+    let acts = match settings.block {
+        true => "stops the transaction for a certain loss of something that the machine needs",
+        false => "asks at a terminal before a loss of something that the machine needs, and elsewhere only warns",
+    };
     format!(
-        "Before a kernel is installed, preflight {builds} and {acts}. It gives up after {} seconds.",
+        "Before a kernel or a module's package changes, preflight {builds}, and {acts}. It gives up after {} seconds.",
         settings.timeout
     )
 }

@@ -5,14 +5,14 @@ use serde::Serialize;
 use super::{RootOption, describe};
 use crate::cli::options::PlainFormat;
 use crate::cli::output;
-use crate::hooks::{self, Manager, Part, Settings};
+use crate::hooks::{self, Manager, Part, Settings, kept_back};
 use crate::model::error::Result;
 use crate::model::report::Status;
 use crate::report::{self, Page, Style};
 
-/// Show whether apt and dnf will run preflight, and with which settings
+/// Show whether apt, dnf and pacman will run preflight, and with which settings
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: 1 if the hook is broken.")]
+#[command(after_help = "Exit status: 1 if the hook is disabled or broken.")]
 pub struct Arguments {
     /// The form of the answer
     #[arg(long, value_enum, default_value_t)]
@@ -59,21 +59,24 @@ pub fn run(arguments: Arguments) -> Result<Status> {
     let rows: Vec<Row> = hooks::parts(&root).into_iter().map(row).collect();
     let state = rows.iter().map(|row| row.hook).min().unwrap_or(State::Disabled);
     let settings = settings.as_ref();
+    let (is_outdated, kept_back) = (settings.is_some_and(|it| hooks::is_outdated(&root, it)), kept_back::files(&root));
     output::print(&match arguments.format {
-        PlainFormat::Text => text(&rows, settings),
+        PlainFormat::Text => text(&rows, settings, is_outdated, &kept_back),
         PlainFormat::Json => report::json(&serde_json::json!({
             "schema": 1,
             "hook": state,
             "build": settings.is_some_and(|settings| settings.build),
             "block": settings.is_some_and(|settings| settings.block),
             "timeout": settings.map(|settings| settings.timeout),
+            "outdated": is_outdated,
+            "kept_back": kept_back,
             "managers": rows,
         })),
     })?;
-    Ok(if state == State::Broken { Status::Failed } else { Status::Passed })
+    Ok(if state == State::Enabled { Status::Passed } else { Status::Failed })
 }
 
-fn text(rows: &[Row], settings: Option<&Settings>) -> String {
+fn text(rows: &[Row], settings: Option<&Settings>, is_outdated: bool, kept_back: &[&str]) -> String {
     let mut page = Page::new(false);
     for row in rows {
         let (style, remark) = match &row.problem {
@@ -85,9 +88,16 @@ fn text(rows: &[Row], settings: Option<&Settings>) -> String {
         page.styled(&[(Style::Heading, &manager), (Style::Plain, ": "), (style, &state), (Style::Plain, &remark)]);
     }
     match settings {
-        _ if rows.is_empty() => _ = page.line("disabled: neither apt nor dnf is installed"),
+        _ if rows.is_empty() => _ = page.line("disabled: none of apt, dnf and pacman is installed"),
         Some(settings) => _ = page.line(describe(settings)),
         None => {}
+    }
+    if is_outdated {
+        let text = "an earlier release wrote its files, which see no removals and never ask; enable it again, with the same options";
+        page.labelled(Style::Note, "note", text);
+    }
+    for file in kept_back {
+        page.labelled(Style::Warning, "warning", &format!("unattended upgrades leave out the packages in {file}"));
     }
     page.finish()
 }

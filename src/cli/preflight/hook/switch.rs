@@ -10,24 +10,24 @@ use crate::report::{Page, Style};
 const TIMEOUT: u32 = 120;
 const TIMEOUT_WITH_BUILDS: u32 = 3600;
 
-/// Have apt and dnf run preflight before they install a kernel
+/// Have apt, dnf and pacman run preflight before they install a kernel
 #[derive(clap::Args)]
 #[command(after_help = "Each run replaces the settings of the last.")]
 pub struct Enable {
     /// Make trial builds too
     #[arg(long)]
     build: bool,
-    /// Stop the transaction for a certain failure of something in use
+    /// Stop the transaction for a certain loss of something that the machine needs
     #[arg(long)]
     block: bool,
-    /// Let the transaction go on unchecked after this long [default: 120, or 3600 with --build]
+    /// Go by what has been proved after this long [default: 120, or 3600 with --build]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
     timeout: Option<u32>,
     #[command(flatten)]
     root: RootOption,
 }
 
-/// Take the hook out of apt and dnf
+/// Take the hook out of apt, dnf and pacman
 #[derive(clap::Args)]
 pub struct Disable {
     #[command(flatten)]

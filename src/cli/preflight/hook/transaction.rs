@@ -1,23 +1,16 @@
 //! `modcheck preflight hook`, which the hook's script runs under a time limit.
 
-use std::io::{self, Read, Write};
-use std::path::PathBuf;
-use std::time::Duration;
+use std::io::Write;
+use std::time::{Duration, Instant};
 
-use super::RootOption;
-use super::outcome;
+use super::check::Check;
+use super::{RootOption, outcome};
 use crate::cli::output;
-use crate::diagnose::policy::Outcome;
-use crate::hooks::{self, Manager, transaction};
+use crate::diagnose::policy::{Outcome, Response};
+use crate::hooks::caller::Caller;
+use crate::hooks::{self, Manager, kept_back};
 use crate::model::error::{Error, Result};
-use crate::model::prose::list;
-use crate::model::report::{Report, Status};
-use crate::report::{self, TextOptions};
-use crate::system::io::file::unreadable;
-use crate::system::io::process::{self, Running};
-
-/// How long preflight gets to remove its scratch directory. The script waits 10 seconds.
-const GRACE: Duration = Duration::from_secs(8);
+use crate::model::report::Status;
 
 // Scripts on disk hold these options, so every later release must take them.
 /// What the package manager runs before a transaction
@@ -28,7 +21,7 @@ pub struct Arguments {
     /// Make trial builds too
     #[arg(long)]
     build: bool,
-    /// Give status 10 for a certain failure of something in use
+    /// Give status 10 for a certain loss of something that the machine needs
     #[arg(long)]
     block: bool,
     /// How long the script waits for the whole run
@@ -39,51 +32,41 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<Status> {
-    let packages = transaction::packages(arguments.manager, io::stdin().lock(), io::stdout())?;
-    if packages.is_empty() {
+    let (start, caller, manager) = (Instant::now(), Caller::find(), arguments.manager);
+    let transaction = manager.transaction(&caller)?;
+    if transaction.files.is_empty() && transaction.removed.is_empty() {
         return Ok(Status::Passed);
     }
-    let report = preflight(&arguments, &packages)?;
-    if report.targets.is_empty() && report.errors.is_empty() {
+    let verbose = std::env::var_os("MODCHECK_PREFLIGHT").is_some_and(|value| value == "verbose");
+    let limit = Duration::from_secs(arguments.timeout.into());
+    let check =
+        Check { transaction: &transaction, root: &arguments.root.root, builds: arguments.build, verbose, start, limit };
+    let report = check.run()?;
+    let (outcome, has_kernel) = (Outcome::of(&report), report.targets.iter().any(|target| target.source.is_some()));
+    if !has_kernel && report.results.is_empty() && outcome == Outcome::Passes {
         return Ok(Status::Passed);
     }
-    let outcome = Outcome::of(&report);
-    let stops = arguments.block && matches!(outcome, Outcome::FailsInUse(_));
-    let kernels = list(report.targets.iter().map(|target| &target.kernel));
-    let ending = if stops {
-        outcome::stopped(&outcome, &kernels, arguments.manager)
-    } else {
-        outcome::goes_on(&outcome, &kernels)
-    };
-    let has_findings = !report.results.is_empty() || !report.warnings.is_empty();
-    let text = if has_findings { report::text(&report, TextOptions::default()) + "\n" + &ending } else { ending };
-    match arguments.manager {
+    let can_ask = !transaction.assumes_yes && std::env::var_os(hooks::CAN_ASK).is_some();
+    let terminal = caller.terminal().filter(|_| can_ask);
+    let response = outcome.response(arguments.block, terminal.is_some());
+    let list = arguments.root.open().and_then(|root| match response {
+        Response::Stops if caller.is_unattended() => kept_back::add(&root, manager, &transaction),
+        // This may be the change that what was kept back has been waiting for.
+        Response::GoesOn if outcome >= Outcome::Unbuilt => kept_back::clear(&root).map(|()| None),
+        _ => Ok(None),
+    });
+    let list = list.inspect_err(|error| output::error(&error.to_string())).unwrap_or_default();
+    let text = outcome::text(&report, response, manager, list, verbose);
+    let printed = match (terminal.filter(|_| response == Response::Asks), manager) {
+        // dnf and pacman would pass it on only after the question.
+        (Some(terminal), _) => anstream::AutoStream::auto(terminal).write_all(text.as_bytes()).map_err(Error::new),
         // Standard output carries the requests to dnf5.
-        Manager::Dnf5 => anstream::stderr().write_all(text.as_bytes()).map_err(Error::new)?,
-        Manager::Apt | Manager::Dnf => output::print(&text)?,
-    }
-    if stops {
-        std::process::exit(hooks::STOP.into());
-    }
-    Ok(Status::Passed)
-}
-
-/// It runs as a child, which can be stopped with its builds wherever it hangs. It prints its own progress and errors.
-fn preflight(arguments: &Arguments, packages: &[PathBuf]) -> Result<Report> {
-    let mut command = process::supervised(process::own_program(), GRACE);
-    command.args(["preflight", "--format", "json", "--root"]).arg(&arguments.root.root);
-    if arguments.build {
-        // One build that hangs must leave time for the others, and all must leave time for the report.
-        let for_builds = arguments.timeout.saturating_sub((arguments.timeout / 10).clamp(2, 60));
-        command.args(["--build", "--timeout", &arguments.timeout.div_ceil(2).to_string()]);
-        command.args(["--total-timeout", &for_builds.to_string()]);
-    }
-    for package in packages {
-        command.arg("--transaction").arg(std::path::absolute(package).map_err(|error| unreadable(package, &error))?);
-    }
-    let (mut json, mut never) = (Vec::new(), || false);
-    let ended = Running::start(command, false, &mut never)
-        .and_then(|mut running| running.read_to_end(&mut json).and(running.finish()));
-    let status = ended.map_err(|error| unreadable("preflight", &error))?.unwrap_or_default();
-    serde_json::from_slice(&json).map_err(|_| Error::new(format!("preflight gave no report ({status})")))
+        (None, Manager::Dnf5) => anstream::stderr().write_all(text.as_bytes()).map_err(Error::new),
+        (None, _) => output::print(&text),
+    };
+    std::process::exit(match response {
+        Response::Stops => hooks::STOP.into(),
+        Response::Asks => hooks::ASK.into(),
+        Response::GoesOn => printed.map(|()| 0)?,
+    })
 }

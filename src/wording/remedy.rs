@@ -72,7 +72,7 @@ fn summary(action: &Action, kernel: &str, has_commands: bool) -> String {
         Action::InstallPackages(names) => format!("install {} where the build runs, and build again", list(names)),
         Action::InstallWithKernel(package) => format!("install {package} with the kernel"),
         Action::WeakModules => "have weak-modules link it".into(),
-        Action::NoAutoinstall => "nothing here uses it, so have DKMS leave it out of new kernels".into(),
+        Action::NoAutoinstall => "have DKMS leave out of new kernels what nothing here uses".into(),
         Action::RemovePackage => "if it is no longer wanted, remove it first".into(),
         Action::ForgetVersion => {
             "if that version is no longer wanted, remove it from DKMS's tree, and build the others".into()

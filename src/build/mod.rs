@@ -3,8 +3,10 @@
 pub mod in_place;
 pub mod order;
 pub mod package;
+pub mod pending;
 pub mod sandbox;
 pub mod source_files;
+pub mod transaction;
 pub mod trial;
 pub mod upgrade;
 pub mod versions;

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use super::check;
@@ -13,6 +13,7 @@ use crate::model::command::{Command, is_plain};
 use crate::model::error::{Error, Result};
 use crate::remedy::rebuild::{Rebuild, Settings, TAG_DIR};
 use crate::system::inputs;
+use crate::system::io::places;
 use crate::system::kernel::modprobe::Named;
 use crate::system::kernel::target::Target;
 use crate::system::source::Source;
@@ -97,10 +98,7 @@ pub fn ensure_linked(settings: &Settings) -> Result<()> {
 /// Root's are where every user can read them. None are in `/tmp`, where another user could put others in their place
 /// once they are gone. With nowhere to write, the build is as right as before, but may not show it.
 pub fn with_wrappers(settings: &Settings, scratch: Option<&Path>) -> Settings {
-    let variable = |name: &str| std::env::var_os(name).map(PathBuf::from);
-    let caches =
-        [variable("XDG_CACHE_HOME"), Some("/var/cache".into()), variable("HOME").map(|home| home.join(".cache"))];
-    let dirs = scratch.map(Path::to_owned).into_iter().chain(caches.into_iter().flatten());
+    let dirs = scratch.map(Path::to_owned).into_iter().chain(places::cache_dirs());
     let is_written = |dir: &String| {
         let mut files = settings.wrappers.iter().flat_map(|wrapper| wrapper.files(dir));
         files.all(|(path, lines)| keep(Path::new(&path), &(lines.join("\n") + "\n")).is_ok())

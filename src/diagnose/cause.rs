@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::boot::causes::Boot;
 use super::evidence::{Evidence, Headers};
 use crate::build::trial::Limit;
 use crate::failures::{BuildFailure, Recipe};
@@ -107,9 +108,13 @@ causes! {
     Unproven,
     /// A new kernel will lack it, with no build at fault.
     Lost,
+    /// Its failure also fails a package's script, and so the upgrade.
+    SetupFails,
     /// Something else holds the module or its device.
     Busy,
     Runtime,
+    /// The kernel itself is not fit to boot.
+    Boot,
 }
 
 impl<T: Into<BuildFailure>> From<T> for Cause {
@@ -306,6 +311,10 @@ pub enum Unproven {
     Unreadable(Error),
     /// A trial needs this program, which is in this package.
     NoBuilder(&'static str, &'static str),
+    /// This package links it from objects when it is installed.
+    NotLinkedYet(String),
+    /// weak-modules links it only if it is a KMP's, and rpm did not say.
+    OwnerUnknown,
     NotTried(Error),
     Stopped(Limit),
     /// The trial failed for a reason that the real build need not meet.
@@ -325,9 +334,28 @@ pub enum Lost {
     PackagePerKernel(String),
     /// The build for the new kernel leaves this module out.
     NoLongerBuilt,
+    /// The transaction removes this package.
+    Removed(String),
     InTree {
         is_built: bool,
     },
+}
+
+#[derive(Clone)]
+pub struct SetupFails {
+    /// The script is the kernel's, and not the package's own.
+    pub is_of_kernel: bool,
+    /// Present only if the machine can do without the package.
+    pub unneeded: Option<Unneeded>,
+}
+
+#[derive(Clone)]
+pub struct Unneeded {
+    /// The package of dpkg's that has its source.
+    pub owner: Option<String>,
+    pub versions: Vec<PackageId>,
+    /// The files from which this dkms takes `AUTOINSTALL`, unless that would not keep it from being built.
+    pub settings: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -476,6 +504,7 @@ impl Problem {
             },
             Cause::Unproven(_) => Code::EvidenceMissing,
             Cause::Lost(_) => Code::ModuleMissing,
+            Cause::SetupFails(_) => Code::SetupFails,
             Cause::Assumption(_) => Code::Assumed,
             Cause::Build(BuildFailure::Recipe(Recipe::Undefined(_))) if self.effect != Effect::Warns => {
                 Code::MissingSymbol
@@ -483,6 +512,7 @@ impl Problem {
             Cause::Build(BuildFailure::Recipe(Recipe::Undefined(_))) => Code::NoSymbolVersion,
             Cause::Build(failure) => failure.code(),
             Cause::Busy(_) => Code::InUse,
+            Cause::Boot(cause) => cause.code(),
             Cause::Runtime(cause) => match cause {
                 Runtime::Unrecognized => Code::UnrecognizedError,
                 Runtime::UserCall(_) | Runtime::NoVerbsPlugin | Runtime::BadConnection | Runtime::MixedLibraries => {

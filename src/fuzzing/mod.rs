@@ -114,7 +114,7 @@ pub fn signature(bytes: &[u8]) {
 
 /// A `.deb` or an `.rpm`.
 pub fn package(bytes: &[u8]) {
-    if let Ok(package) = formats::package::read(bytes, &is_module) {
+    if let Ok(package) = formats::package::read(bytes, formats::archive::Wanted::in_memory(&is_module)) {
         check_members(&package.contents.members);
     }
 }

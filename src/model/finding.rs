@@ -54,6 +54,11 @@ pub enum Code {
     OutsideStablelist,
     InUse,
     UnrecognizedError,
+    NotConfigured,
+    NotBootable,
+    BootFull,
+    FallbackKernel,
+    SetupFails,
 }
 
 impl fmt::Display for Code {

@@ -72,6 +72,8 @@ fn summary(action: &Action, kernel: &str, has_commands: bool) -> String {
         Action::InstallPackages(names) => format!("install {} where the build runs, and build again", list(names)),
         Action::InstallWithKernel(package) => format!("install {package} with the kernel"),
         Action::WeakModules => "have weak-modules link it".into(),
+        Action::NoAutoinstall => "have DKMS leave out of new kernels what nothing here uses, until that line is deleted or its package replaces the file".into(),
+        Action::RemovePackage => "if it is no longer wanted, remove it first".into(),
         Action::ForgetVersion => {
             "if that version is no longer wanted, remove it from DKMS's tree, and build the others".into()
         }
@@ -146,6 +148,7 @@ fn summary(action: &Action, kernel: &str, has_commands: bool) -> String {
         Action::AllowUnsupported { .. } => "load it this once".into(),
         Action::StripBtf => "remove the BTF, which only BPF programs need; that removes any signature too".into(),
         Action::Recompress => "compress it again with `xz --check=crc32 --lzma2=dict=1MiB`".into(),
+        Action::Recover(recovery) => super::boot::recovery(recovery, kernel),
         Action::RunAsRoot => "run modcheck as root".into(),
         Action::Check(Check::InUse) => FIND_DRIVER.into(),
         Action::Check(_) => "get the exact fix, on the machine that the log is from".into(),

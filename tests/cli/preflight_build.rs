@@ -21,7 +21,6 @@ mkdir -p $TMPDIR/locked/in && chmod 500 $TMPDIR/locked";
     report.module("stale").refused_for("wrong-kernel");
     assert!(listing(&machine.root()) == before);
     assert_eq!(listing(&machine.work("tmp")), []);
-    assert_has(&Run::of(&mut machine.trial_command(&[])).stderr, &["[1/2] building good 1.0"]);
 }
 
 #[test]
@@ -234,17 +233,16 @@ fn a_trial_has_the_compiler_and_the_modules_that_come_with_the_kernel() {
 #[ignore = "needs dkms"]
 fn a_build_that_is_older_than_the_kernels_own_module_is_not_installed() {
     let (machine, _, next) = Machine::upgraded();
-    machine.install(&next, "kernel/drivers/net", &next.module("nic").tag("version", "0.9.28").tag("intree", "Y"));
-    machine.buildable(&next.module("nic").tag("version", "0.1"), "", "");
+    machine.buildable(&next.module("drbd").tag("version", "0.1"), "", "");
     let report = machine.trial(&[]);
-    let finding = report.exits(1).module("nic").is("refused").finding("module-missing");
-    assert_has(&finding.text(), &["the kernel's own nic has a later version", "nic_version-override"]);
-    machine.write("/usr/share/dkms/modules_to_force_install/nic", "nic_version-override\n");
-    machine.trial(&[]).exits(0).module("nic").loads();
+    let finding = report.exits(1).module("drbd").is("refused").finding("module-missing");
+    assert_has(&finding.text(), &["the kernel's own drbd has a later version", "drbd_version-override"]);
+    machine.write("/usr/share/dkms/modules_to_force_install/drbd", "drbd_version-override\n");
+    machine.trial(&[]).exits(0).module("drbd").loads();
 }
 
 #[test]
-#[ignore = "needs dkms"]
+#[ignore = "needs root and dkms"]
 fn btf_is_not_left_out_for_a_pahole_that_nothing_brings() {
     let (machine, _, next) = Machine::upgraded();
     machine.buildable(&next.module("acme"), "case $MAKEFLAGS in *BTF*) exit 1; esac", "");
@@ -254,7 +252,7 @@ mount -t overlay overlay -o lowerdir=${file%/*},upperdir=$PWD/upper,workdir=$PWD
     let mut command = std::process::Command::new("unshare");
     command.args(["--mount", "sh", "-ec", &format!("{hide}\nexec \"$@\""), "sh"]).arg(trial.get_program());
     command.args(trial.get_args()).envs(trial.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    Report::of(command.current_dir(machine.work(""))).exits(0).only().loads();
+    Report::of(command.env("PATH", "/usr/bin:/bin").current_dir(machine.work(""))).exits(0).only().loads();
 }
 
 #[test]

@@ -16,13 +16,11 @@ use self::confine::{Method, Plan};
 use self::root::SandboxRoot;
 use crate::model::error::{Error, Result};
 use crate::system::io::file::unreadable;
+use crate::system::io::places;
 use crate::system::io::process::{self, Running};
 use crate::system::io::root::Root;
 use crate::system::io::scratch::Scratch;
 use crate::system::machine::toolchain;
-
-/// `/tmp` is often in memory, and a build can take gigabytes.
-const USUAL_PARENT: &str = "/var/tmp";
 
 pub struct Sandbox {
     /// Dropped before its directory.
@@ -31,22 +29,17 @@ pub struct Sandbox {
     _scratch: Scratch,
 }
 
-pub fn parent_dir() -> PathBuf {
-    let usual = Path::new(USUAL_PARENT);
-    if std::env::var_os("TMPDIR").is_none() && usual.is_dir() { usual.to_owned() } else { std::env::temp_dir() }
-}
-
 impl Sandbox {
     /// `fill` adds to the root whose programs run, and then writes it.
     pub fn new(base: Root, fill: impl FnOnce(&mut SandboxRoot) -> io::Result<()>) -> Result<Sandbox> {
-        let scratch = Scratch::inside(&parent_dir())?;
+        let scratch = Scratch::inside(&places::for_large_files())?;
         let failed = |error: io::Error| unreadable(scratch.path(), &error);
         let dir = scratch.path().canonicalize().map_err(failed)?;
         let (method, plan) = (choose(&dir)?, dir.join("plan"));
         let is_noexec = rustix::fs::statvfs(&dir).is_ok_and(|found| found.f_flag.contains(StatVfsMountFlags::NOEXEC));
         if is_noexec && !(method.has_mount_namespace && method.runs_as_nobody) {
             return Err(Error::at(
-                parent_dir(),
+                places::for_large_files(),
                 "is mounted noexec; set TMPDIR to a directory in which programs may run",
             ));
         }

@@ -1,15 +1,12 @@
 //! What a trial's sandbox holds: the incoming packages, the sources, DKMS's settings, and the places that builds write in.
 
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::Duration;
 
 use crate::build::package::Origin;
 use crate::build::sandbox::root::{SHIM_DIR, SandboxRoot};
 use crate::build::upgrade::Upgrade;
 use crate::model::error::Result;
-use crate::model::package::Attributes;
 use crate::model::release::Release;
 use crate::system::dkms::source::SourceTree;
 use crate::system::dkms::{Package, SETTINGS_DIR};
@@ -99,9 +96,8 @@ fn copy(sandbox: &mut SandboxRoot, source: &SourceTree, to: &str, is_settings: b
     while let Some((dir, to, depth)) = pending.pop() {
         let mut copy_entry = |name: &Path, kind: Kind| -> io::Result<()> {
             let (from, to) = (dir.join(name), format!("{to}/{}", name.display()));
-            let on_disk = root.resolve(&from).and_then(|path| root.host_path(&path)?.metadata()).ok();
-            let held = source.attributes.get(&*from.to_string_lossy()).copied();
-            let is_file = held.is_some() || on_disk.as_ref().is_some_and(|found| found.is_file());
+            let attributes = source.attributes_of(&from);
+            let is_file = attributes.is_some();
             match kind {
                 Kind::Dir if depth < DEEPEST_SOURCE => {
                     sandbox.open_empty(&to);
@@ -110,13 +106,7 @@ fn copy(sandbox: &mut SandboxRoot, source: &SourceTree, to: &str, is_settings: b
                 Kind::Link if !(is_settings && is_file) => {
                     root.link_at(&from).into_iter().for_each(|it| sandbox.add(&to, Node::Link(it), None))
                 }
-                _ if is_file => {
-                    let since = |found: &std::fs::Metadata| {
-                        Duration::new(found.mtime().max(0) as u64, found.mtime_nsec() as u32)
-                    };
-                    let attributes = held.or(on_disk.map(|found| Attributes::new(found.mode(), since(&found))));
-                    sandbox.add(&to, Node::File(root.read(&from, BINARY_LIMIT)?), attributes);
-                }
+                _ if is_file => sandbox.add(&to, Node::File(root.read(&from, BINARY_LIMIT)?), attributes),
                 _ => {}
             }
             Ok(())

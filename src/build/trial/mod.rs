@@ -1,8 +1,11 @@
 //! Trial builds for a kernel that need not be installed, by the machine's own dkms or rpmbuild, in a sandbox.
 
+mod cache;
 mod dkms;
+mod inputs;
 mod layout;
 mod result;
+mod reuse;
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -10,9 +13,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
+use self::cache::{Files, Outcome};
 use self::dkms::Dkms;
 use self::layout::SOURCE_TREE;
 pub use self::result::{Built, FailedTrial, Limit, TrialResult};
+use self::reuse::Reuse;
 use super::package::{Kind, ModulePackage, Origin};
 use super::sandbox::root::SandboxRoot;
 use super::sandbox::{Sandbox, confine};
@@ -25,7 +30,7 @@ use crate::model::error::{Error, Result};
 use crate::model::package::PackageId;
 use crate::model::{Map, Name, module_name};
 use crate::system::dkms::logs::make_log_in;
-use crate::system::dkms::rules::{DkmsRules, PROGRAM};
+use crate::system::dkms::rules::{self, DkmsRules, PROGRAM};
 use crate::system::io::file::{BINARY_LIMIT, unreadable};
 use crate::system::io::process::Running;
 use crate::system::io::root::{Node, Root};
@@ -63,6 +68,7 @@ pub struct Trial<'a> {
     awaits_pahole: bool,
     /// Where each DKMS package's source has been copied to.
     sources: Map<PackageId, Result<String>>,
+    reuse: Reuse,
 }
 
 /// How a command ended, and what it printed.
@@ -74,18 +80,16 @@ struct Ended {
 impl Builder {
     pub fn of(upgrade: &Upgrade, target: &Target) -> Result<Builder> {
         let has = |program: &&str| toolchain::find(&upgrade.now.root, program).found().is_some();
-        let base =
-            if ["bash", "make"].iter().all(has) { upgrade.now.root.clone() } else { Root::on_disk(Path::new("/"))? };
+        let has_programs = ["bash", "make"].iter().all(has);
+        let base = if has_programs { upgrade.now.root.clone() } else { Root::on_disk(Path::new("/"))? };
         let (mut root, own) = (base.clone(), &upgrade.machine_of(target).root);
         upgrade.incoming.iter().for_each(|package| package.add_to(&mut root));
-        let with_dkms = if own.exists(PROGRAM) { own } else { &root };
-        let script = toolchain::find(with_dkms, "dkms").found().and_then(|file| with_dkms.text(file));
-        Ok(Builder {
-            rules: DkmsRules::of(script.as_deref().unwrap_or_default()),
-            script,
-            machine: Machine::new(root),
-            base,
-        })
+        let script_of = |root: &Root| toolchain::find(root, "dkms").found().and_then(|file| root.text(file));
+        let own = own.exists(PROGRAM).then(|| script_of(own)).flatten();
+        // A wrapper needs the rest of its root, and so is of no use among the host's programs.
+        let script = own.clone().filter(|own| rules::is_whole(own) || has_programs).or_else(|| script_of(&root));
+        let rules = DkmsRules::of(own.as_deref().or(script.as_deref()).unwrap_or_default());
+        Ok(Builder { rules, script, machine: Machine::new(root), base })
     }
 
     /// The program that builds a package, and the package that has that, if it is not installed.
@@ -111,7 +115,8 @@ impl<'a> Trial<'a> {
             _ => "updates/dkms",
         };
         let (tree, install_dir) = (upgrade.now.dkms().tree.as_str(), format!("/lib/modules/{}/{below}", target.name));
-        let (dkms, mut sources) = (Dkms { target, rules: builder.rules, tree, install_dir }, Map::default());
+        let rules = DkmsRules::of(builder.script.as_deref().unwrap_or_default());
+        let (dkms, mut sources) = (Dkms { target, rules, tree, install_dir }, Map::default());
         let sandbox = Sandbox::new(builder.base.clone(), |sandbox: &mut SandboxRoot| {
             layout::add_machine(sandbox, upgrade, &[tree, &dkms.install_dir]);
             layout::add_short_makefile(sandbox, target);
@@ -125,7 +130,9 @@ impl<'a> Trial<'a> {
         })?;
         let awaits_pahole =
             toolchain::find(&builder.machine.root, "pahole").is_absent() && upgrade.brings_program("pahole", target);
-        Ok(Trial { sandbox, builder, dkms, limit, awaits_pahole, sources })
+        let mut key = inputs::of_machine(upgrade, target, builder);
+        key.add([sandbox.root.has_mount_namespace(), awaits_pahole].map(u8::from));
+        Ok(Trial { sandbox, builder, dkms, limit, awaits_pahole, sources, reuse: Reuse::new(key) })
     }
 
     /// What bash makes of the settings that `dkms build` does not heed, but `autoinstall` does.
@@ -156,8 +163,8 @@ impl<'a> Trial<'a> {
         }
     }
 
-    pub fn build(&mut self, package: &ModulePackage) -> Result<TrialResult> {
-        let (target, root) = (self.dkms.target, Root::on_disk(&self.sandbox.root.top)?);
+    fn command(&self, package: &ModulePackage) -> Result<Command> {
+        let target = self.dkms.target;
         let mut command = match &package.kind {
             Kind::Dkms(of_dkms) => self.dkms.build(&self.sandbox, of_dkms, package.origin == Origin::Given),
             Kind::Akmod(akmod) => {
@@ -172,13 +179,18 @@ impl<'a> Trial<'a> {
         if self.awaits_pahole {
             command.env("MAKEFLAGS", "CONFIG_DEBUG_INFO_BTF_MODULES=");
         }
+        Ok(command)
+    }
+
+    fn run_build(&mut self, package: &ModulePackage, command: Command) -> Result<(Outcome, Option<Limit>)> {
+        let root = Root::on_disk(&self.sandbox.root.top)?;
         let make_log = || {
             let path = root.host_path(&root.resolve(make_log_in(&package.dkms()?.dir)).ok()?).ok()?;
             Some((path.metadata().ok().filter(|found| found.is_file())?.len(), path))
         };
         let Ended { status, mut printed } = self.run(command, Some(&|| make_log().map_or(0, |(length, _)| length)))?;
         if status.is_ok_and(|status| status.success()) {
-            return self.results(&root, package).map(TrialResult::Built);
+            return Ok((Outcome::Files(self.files_left(&root, package)?), None));
         }
         if let Some((_, path)) = make_log() {
             printed.push(b'\n');
@@ -186,7 +198,8 @@ impl<'a> Trial<'a> {
                 .and_then(|log| log.take(LONGEST_OUTPUT).read_to_end(&mut printed))
                 .map_err(|error| unreadable(&path, &error))?;
         }
-        Ok(TrialResult::of_failure(package, target, &self.sandbox.root, &printed, status.err()))
+        let log = String::from_utf8_lossy(&printed).replace(&self.sandbox.root.top.display().to_string(), "");
+        Ok((Outcome::Log(log.into_bytes()), status.err()))
     }
 
     fn run(&self, command: Command, length_of_log: Option<&dyn Fn() -> u64>) -> Result<Ended> {
@@ -211,9 +224,9 @@ impl<'a> Trial<'a> {
         }
     }
 
-    fn results(&mut self, root: &Root, package: &ModulePackage) -> Result<Built> {
+    fn files_left(&mut self, root: &Root, package: &ModulePackage) -> Result<Files> {
         let (target, id) = (self.dkms.target, &package.id);
-        let (mut files, mut modules): (_, Vec<(Name, Node)>) = (self.new_sources(root), Vec::new());
+        let mut files = Files { tree: self.new_sources(root), packaged: Vec::new() };
         if let Some(of_dkms) = package.dkms() {
             let (kernel, arch) = (&target.name, target.uname());
             // A provider's POST_BUILD leaves its table or its headers beside the modules.
@@ -223,11 +236,10 @@ impl<'a> Trial<'a> {
                 let node = Node::File(
                     root.read(&file, BINARY_LIMIT).map_err(|error| unreadable(&file, &error))?.to_vec().into(),
                 );
-                modules.extend(module_stem(&file).map(|stem| (module_name(stem), node.clone())));
-                files.push((file, node));
+                files.tree.push((file, node));
             }
             let installed = Node::Link(format!("{}/{kernel}/{arch}", id.version).into());
-            files.push((format!("{}/{}/kernel-{kernel}-{arch}", self.dkms.tree, id.name), installed));
+            files.tree.push((format!("{}/{}/kernel-{kernel}-{arch}", self.dkms.tree, id.name), installed));
         }
         for rpm in
             root.glob(&format!("{RPM_DIR}/{}/RPMS/*/*.rpm", id.name)).iter().filter(|rpm| !rpm.contains("-debug"))
@@ -235,15 +247,24 @@ impl<'a> Trial<'a> {
             let path =
                 root.resolve(rpm).and_then(|rpm| root.host_path(&rpm)).map_err(|error| unreadable(rpm, &error))?;
             let nodes = Unpacked::read(&path)?.nodes.into_iter();
-            modules.extend(nodes.filter_map(|(path, node)| Some((module_name(module_stem(&path)?), node))));
+            files.packaged.extend(nodes.filter(|(path, _)| module_stem(path).is_some()));
         }
+        Ok(files)
+    }
+
+    /// The same files, and the modules among them in the places where they will be installed.
+    fn installed(&self, left: &Files) -> Result<Built> {
+        let (target, mut files) = (self.dkms.target, left.tree.clone());
+        let modules = left.tree.iter().filter(|(path, _)| !path.starts_with(SOURCE_TREE)).chain(&left.packaged);
+        let modules: Vec<(Name, &Node)> =
+            modules.filter_map(|(path, node)| Some((module_name(module_stem(path)?), node))).collect();
         if modules.is_empty() {
             return Err(Error::new("the build succeeded, but made no module"));
         }
         for (name, node) in &modules {
             let old = target.inventory.selected(name).filter(|copy| !copy.is_in_tree_path);
             let old = old.map(|copy| target.inventory.path_of(&copy.relative));
-            files.push((old.unwrap_or_else(|| format!("{}/{name}.ko", self.dkms.install_dir)), node.clone()));
+            files.push((old.unwrap_or_else(|| format!("{}/{name}.ko", self.dkms.install_dir)), (*node).clone()));
         }
         Ok(Built { modules: modules.into_iter().map(|(name, _)| name).collect(), files })
     }

@@ -4,10 +4,12 @@ use std::io::Write;
 use std::time::Duration;
 
 use crate::build::package::ModulePackage;
-use crate::build::sandbox::parent_dir;
 use crate::build::sandbox::root::SandboxRoot;
+use crate::failures::BuildFailure;
 use crate::log::messages::{BuildMessage, Log, Message, Subject};
 use crate::model::Name;
+use crate::model::compiler_error::CompilerError;
+use crate::system::io::places;
 use crate::system::io::root::Node;
 use crate::system::kernel::target::Target;
 
@@ -59,6 +61,25 @@ pub enum Limit {
 }
 
 impl TrialResult {
+    /// Whether the same inputs would give it again. A failure must be the source's own for that, and not the machine's.
+    pub(super) fn is_repeatable(&self) -> bool {
+        let TrialResult::Failed(failed) = self else { return matches!(self, TrialResult::Built(_)) };
+        let messages =
+            || failed.log.messages().filter_map(|(_, it, _)| if let Message::Build(it) = it { Some(it) } else { None });
+        let is_of_source = |message: &BuildMessage| match message {
+            BuildMessage::Compiler { compiler_error: Some(error), .. } => !matches!(error, CompilerError::NoHeader(_)),
+            BuildMessage::Failure(failure) => matches!(failure, BuildFailure::UnsupportedKernel(_)),
+            _ => matches!(message, BuildMessage::GplOnly(_)),
+        };
+        let is_of_machine = |it: &BuildMessage| {
+            matches!(it, BuildMessage::Failure(BuildFailure::Toolchain(_) | BuildFailure::Headers(_)))
+        };
+        failed.stopped_by.is_none()
+            && !failed.was_denied
+            && messages().any(is_of_source)
+            && !messages().any(is_of_machine)
+    }
+
     pub(super) fn of_failure(
         package: &ModulePackage,
         target: &Target,
@@ -66,14 +87,14 @@ impl TrialResult {
         printed: &[u8],
         stopped_by: Option<Limit>,
     ) -> TrialResult {
-        let (id, text) = (&package.id, String::from_utf8_lossy(printed).replace(&root.top.display().to_string(), ""));
+        let (id, text) = (&package.id, String::from_utf8_lossy(printed));
         let mut log = crate::log::read(text.as_bytes()).unwrap_or_default();
         if log.messages().any(|(_, message, _)| matches!(message, Message::Build(BuildMessage::Excluded { .. }))) {
             return TrialResult::Excluded;
         }
         log.assign_builds(&if package.is_akmod() { Subject::Akmods } else { Subject::Dkms }(id.clone()));
         let prefix = format!("modcheck-{}-{}-{}-", id.name, id.version, target.name);
-        let file = tempfile::Builder::new().prefix(&prefix).suffix(".log").tempfile_in(parent_dir()).ok();
+        let file = tempfile::Builder::new().prefix(&prefix).suffix(".log").tempfile_in(places::for_large_files()).ok();
         let kept = file.and_then(|mut file| file.write_all(text.as_bytes()).ok().and_then(|()| file.keep().ok()));
         // gcc and clang quote the source after a line number and a bar.
         let is_quoted = |line: &str| line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|');

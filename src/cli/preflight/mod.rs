@@ -7,11 +7,13 @@ use std::time::{Duration, Instant};
 
 use super::options::{KernelOptions, ReportOptions};
 use super::output;
+use crate::build::pending::Pending;
 use crate::build::trial::TimeLimit;
 use crate::build::upgrade::Upgrade;
 use crate::commands::preflight::Preflight;
 use crate::model::error::{Error, Result};
 use crate::model::report::{PREFLIGHT, Report, Status};
+use crate::report;
 
 /// Say what a kernel that is not yet installed, or not yet booted, will break
 #[derive(clap::Args)]
@@ -21,7 +23,7 @@ use crate::model::report::{PREFLIGHT, Report, Status};
     mut_arg("with", |it| it.help("A package that is installed with the kernel, such as a newer -dkms package; repeatable")),
     before_help = "\
 Examples:
-  modcheck preflight -k /var/cache/apt/archives   What will the downloaded kernel break?
+  modcheck preflight --upgrade --download         What will the next upgrade break?
   modcheck preflight -k ./downloads --build       Prove it, with trial builds
   modcheck preflight ./acme-1.0 -k all --build    Does this source work on each kernel?
   modcheck preflight enable                       Ask before each new kernel is installed",
@@ -33,6 +35,12 @@ pub struct Arguments {
     /// A directory with a dkms.conf, or a -dkms package [default: everything out of tree on this machine]
     #[arg(value_name = "SOURCE")]
     sources: Vec<PathBuf>,
+    /// Check what a full upgrade by this machine's package manager would install and remove
+    #[arg(long, conflicts_with_all = ["kernel", "root", "transaction", "removed"])]
+    upgrade: bool,
+    /// Have it fetch the packages that are not in its cache, into a temporary directory
+    #[arg(long, requires = "upgrade")]
+    download: bool,
     /// Build each package in a scratch directory, and check the result; this runs the packages' code
     #[arg(long)]
     build: bool,
@@ -45,6 +53,9 @@ pub struct Arguments {
     /// A package of the transaction that is about to run; the hook names them all
     #[arg(long, value_name = "PACKAGE", hide = true)]
     transaction: Vec<PathBuf>,
+    /// A package that the transaction removes
+    #[arg(long, value_name = "NAME", hide = true)]
+    removed: Vec<String>,
     #[command(flatten)]
     kernel: KernelOptions,
     #[command(flatten)]
@@ -67,15 +78,26 @@ fn preflight(arguments: &Arguments) -> Result<Report> {
         ));
     }
     let end = arguments.total_timeout.map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
-    let upgrade = Upgrade::read(&choice, &arguments.sources, &arguments.transaction, arguments.build)?;
     let progress = |line: &str| {
         if !arguments.report.quiet {
             output::progress(line);
         }
     };
+    let (files, removed) = (arguments.transaction.clone(), arguments.removed.clone());
+    let pending = match arguments.upgrade {
+        true => Some(Pending::upgrade(choice.root()?, arguments.build, arguments.download, &progress)?),
+        false => (!files.is_empty() || !removed.is_empty()).then(|| Pending { files, removed, ..Pending::default() }),
+    };
+    let upgrade = Upgrade::read(&choice, &arguments.sources, pending.as_ref(), arguments.build)?;
     let trials = arguments.build.then(|| TimeLimit { each: Duration::from_secs(arguments.timeout.into()), end });
-    let report =
-        Preflight { upgrade: &upgrade, trials, options: arguments.report.options(), progress: &progress }.run();
+    let run = |trials| {
+        Preflight { upgrade: &upgrade, trials, options: arguments.report.options(), progress: &progress }.run()
+    };
+    if end.is_some() {
+        // The hook falls back on this report if the time runs out before the next.
+        output::print(&report::json(&Report { command: Some(PREFLIGHT.to_owned()), ..run(None)? }))?;
+    }
+    let report = run(trials);
     // The process is about to end, which frees whole kernels at no cost.
     std::mem::forget(upgrade);
     report

@@ -1,5 +1,7 @@
 //! The outlook of each package, with trial builds.
 
+use std::path::Path;
+
 use crate::build::order;
 use crate::build::package::ModulePackage;
 use crate::build::trial::{Builder, TimeLimit, Trial};
@@ -44,11 +46,13 @@ impl Trials<'_> {
             Some(&mut |package| {
                 errors.remove(&package.id).map_or(Ok(()), Err)?;
                 number += 1;
-                (self.progress)(&format!(
-                    "[{number}/{total}] building {} {} for {}",
-                    package.id.name, package.id.version, target.name
-                ));
-                trial.as_mut().map_err(|error| error.clone())?.build(package)
+                let what = format!("{} {} for {}", package.id.name, package.id.version, target.name);
+                let announce = |cache: Option<&Path>| match cache {
+                    None => (self.progress)(&format!("[{number}/{total}] building {what}")),
+                    Some(dir) => (self.progress)(&format!("[{number}/{total}] {what}: cached in {}", dir.display())),
+                };
+                let providers = package.providers.iter().map(|at| packages[*at].id.clone()).collect();
+                trial.as_mut().map_err(|error| error.clone())?.build(package, providers, &announce)
             }),
         );
         (packages, outlooks)

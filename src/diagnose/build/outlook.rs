@@ -147,6 +147,10 @@ impl<'a> BuildEvidence<'a> {
         is_in_circle: &dyn Fn() -> bool,
         try_build: &mut Option<TryBuild<'_>>,
     ) -> Outlook {
+        if let Some(removal) = &package.removal {
+            let effect = if removal.may_be_replaced { Effect::Undecided } else { Effect::Refuses };
+            return Outlook::of(effect, Lost::Removed(removal.package.clone()));
+        }
         let is_open = |(_, outlook): &&Provider<'_>| {
             self.upgrade.is_some() && outlook.is_some_and(|it| it.state == State::Unknown)
         };
@@ -155,6 +159,9 @@ impl<'a> BuildEvidence<'a> {
             return awaited.map_or(Outlook { state: State::Installed, ..Outlook::default() }, |it| {
                 Outlook::of(Effect::Unbuilt, it)
             });
+        }
+        if let Some(linker) = &package.linked_by {
+            return Outlook::of(Effect::Unbuilt, Unproven::NotLinkedYet(linker.clone()));
         }
         match &package.kind {
             Kind::Prebuilt => return Outlook::of(Effect::Refuses, Lost::NotRebuilt),
@@ -201,7 +208,9 @@ impl<'a> BuildEvidence<'a> {
             (None, _) => {
                 let unheeded =
                     exclusions.next().map(|it| Problem::new(Effect::Warns, UnsupportedKernel::Excluded(Some(it))));
-                problems.extend(self.upgrade.into_iter().flat_map(|_| self.sources.risks(package)).chain(unheeded));
+                problems.extend(
+                    self.upgrade.into_iter().flat_map(|it| self.sources.risks(package, it.is_whole)).chain(unheeded),
+                );
                 problems.extend((!is_blocked).then(|| Problem::new(Effect::Unbuilt, Unproven::NotBuilt)));
                 Outlook::lacking(problems)
             }

@@ -13,10 +13,13 @@ use crate::formats::c_source::{self, ApiUse, Index, Kernel, Makefiles};
 use crate::formats::dkms_conf::DkmsConf;
 use crate::formats::shell::Value;
 use crate::knowledge::api_changes;
+use crate::knowledge::family::Packaging;
 use crate::knowledge::support::Stated;
 use crate::model::api_change::ChangeKind;
 use crate::model::compiler_error::CompilerError;
+use crate::model::module::Module;
 use crate::model::release::Release;
+use crate::model::{Name, Set};
 use crate::system::dkms::source::SourceTree;
 use crate::system::kernel::target::Target;
 
@@ -39,13 +42,36 @@ impl<'t> Checker<'t> {
     }
 
     /// What speaks against a build that has not been tried.
-    pub fn risks(&self, package: &ModulePackage) -> Vec<Problem> {
+    pub fn risks(&self, package: &ModulePackage, in_transaction: bool) -> Vec<Problem> {
         let (Target { database, name: kernel, .. }, source) = (self.target, package.dkms().map(|it| &it.source));
         // A distribution may have patched the source for later kernels than the record knows of.
         let recorded = || database.kernel_support(&package.id.name, &package.id.version, kernel)?.stated;
         let unmet = source.and_then(stated_range).or_else(recorded).filter(|stated| !stated.covers(kernel));
-        let out_of_range = unmet.map(|stated| Problem::new(Effect::Warns, UnsupportedKernel::OutOfRange(stated)));
+        // A build for this series shows more than the range does.
+        let series = api_change::series(kernel);
+        let is_built =
+            package.dkms().is_some_and(|it| it.builds.iter().any(|it| api_change::series(&it.kernel) == series));
+        let out_of_range = unmet
+            .filter(|_| !is_built)
+            .map(|stated| Problem::new(Effect::Warns, UnsupportedKernel::OutOfRange(stated)));
+        // Reading a large source takes as long as unpacking the kernel.
+        let source = source.filter(|_| !(in_transaction && is_built && self.is_stable_update(package)));
         out_of_range.into_iter().chain(source.into_iter().flat_map(|source| self.of_source(source, package))).collect()
+    }
+
+    /// Whether the kernel still exports all that the package's present modules use. RHEL and SUSE change their API
+    /// within a series too much for that to be enough.
+    fn is_stable_update(&self, package: &ModulePackage) -> bool {
+        let modules = || package.present.iter().map(|file| &file.module);
+        let own: Set<&Name> = modules().flat_map(|module| &module.exports).map(|export| &export.name).collect();
+        let keeps_imports = |module: &Module| {
+            let is_usable =
+                |name: &str| self.target.exports.get(name).is_some_and(|row| !row.gpl_only || !module.is_proprietary());
+            module.imports.iter().all(|import| import.weak || own.contains(&import.name) || is_usable(&import.name))
+        };
+        matches!(self.target.family.packaging(), Some(Packaging::Deb | Packaging::Arch))
+            && !package.present.is_empty()
+            && modules().all(keeps_imports)
     }
 
     fn of_source(&self, source: &SourceTree, package: &ModulePackage) -> Vec<Problem> {

@@ -6,7 +6,9 @@ pub mod tar;
 pub mod testing;
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Seek, Write};
+use std::ops::Range;
 
 use super::compression::RESERVED_ON_TRUST;
 use crate::model::error::ParseError;
@@ -18,6 +20,7 @@ pub const LARGEST_MEMBER: u64 = 2 << 30;
 const MOST_KEPT: u64 = 4 << 30;
 const MOST_READ: u64 = 16 << 30;
 pub const MOST_MEMBERS: u64 = 1_000_000;
+const SPOOL_BUFFER: usize = 256 << 10;
 const LONGEST_PATH: u64 = 4096;
 /// For the wanted members: the parts of one path, and the bytes of all paths and link targets.
 const DEEPEST_PATH: usize = 64;
@@ -36,8 +39,24 @@ enum Kept {
     Link(String),
 }
 
+/// Which members to keep, by their absolute paths, and where.
+#[derive(Clone, Copy)]
+pub struct Wanted<'a> {
+    pub is_wanted: &'a dyn Fn(&str) -> bool,
+    /// An empty file, for contents that would take too much memory.
+    pub spool: Option<&'a File>,
+}
+
+impl<'a> Wanted<'a> {
+    pub fn in_memory(is_wanted: &'a dyn Fn(&str) -> bool) -> Wanted<'a> {
+        Wanted { is_wanted, spool: None }
+    }
+}
+
 pub struct Collector<'a> {
     wanted: &'a dyn Fn(&str) -> bool,
+    spool: Option<BufWriter<&'a File>>,
+    spooled: Map<FileId, Range<usize>>,
     /// Files that have a wanted name, which need not be the one that their contents are stored under.
     needed: Set<FileId>,
     contents: Map<FileId, Vec<u8>>,
@@ -57,19 +76,21 @@ pub fn collect(
     wanted: &dyn Fn(&str) -> bool,
     walk: impl Fn(&mut Collector<'_>) -> io::Result<()>,
 ) -> Result<Vec<Member>, ParseError> {
-    Ok(collect_contents(wanted, walk)?.members)
+    Ok(collect_contents(Wanted::in_memory(wanted), walk)?.members)
 }
 
 /// The same, with what it takes to unpack them.
 pub fn collect_contents(
-    wanted: &dyn Fn(&str) -> bool,
+    wanted: Wanted<'_>,
     walk: impl Fn(&mut Collector<'_>) -> io::Result<()>,
 ) -> Result<Contents, ParseError> {
     let run = || {
         let mut collector = Collector::new(wanted, Set::default());
         walk(&mut collector)?;
         // A hard link may come after the contents, which were then skipped.
-        if collector.needed.iter().any(|id| !collector.contents.contains_key(id)) {
+        if collector.needed.iter().any(|id| !collector.contents.contains_key(id) && !collector.spooled.contains_key(id))
+        {
+            collector.spool.take().map(|mut spool| spool.rewind()).transpose()?;
             collector = Collector::new(wanted, collector.needed);
             walk(&mut collector)?;
         }
@@ -86,10 +107,12 @@ fn explain(error: io::Error) -> ParseError {
 }
 
 impl<'a> Collector<'a> {
-    fn new(wanted: &'a dyn Fn(&str) -> bool, needed: Set<FileId>) -> Collector<'a> {
-        let (contents, members) = Default::default();
+    fn new(wanted: Wanted<'a>, needed: Set<FileId>) -> Collector<'a> {
+        let (contents, members, spooled) = Default::default();
         Collector {
-            wanted,
+            wanted: wanted.is_wanted,
+            spool: wanted.spool.map(|file| BufWriter::with_capacity(SPOOL_BUFFER, file)),
+            spooled,
             needed,
             contents,
             members,
@@ -119,10 +142,14 @@ impl<'a> Collector<'a> {
         within(self.read, MOST_READ, "it unpacks to")
     }
 
-    fn reserve(&mut self, size: u64) -> io::Result<Vec<u8>> {
+    fn count_kept(&mut self, size: u64) -> io::Result<()> {
         within(size, self.largest_member, "one member has")?;
         self.kept += size;
-        within(self.kept, MOST_KEPT, "the members to read come to")?;
+        within(self.kept, MOST_KEPT, "the members to read come to")
+    }
+
+    fn reserve(&mut self, size: u64) -> io::Result<Vec<u8>> {
+        self.count_kept(size)?;
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(size.min(RESERVED_ON_TRUST) as usize)?;
         Ok(bytes)
@@ -153,7 +180,14 @@ impl<'a> Collector<'a> {
 
     /// Reads a file's contents, if any of its names so far is wanted.
     fn contents(&mut self, id: FileId, size: u64, data: &mut dyn Read) -> io::Result<()> {
-        if self.needed.contains(&id) {
+        if self.needed.contains(&id) && self.spool.is_some() {
+            let start = self.kept as usize;
+            self.count_kept(size)?;
+            if self.spool.as_mut().map(|spool| io::copy(data, spool)).transpose()? != Some(size) {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            self.spooled.insert(id, start..self.kept as usize);
+        } else if self.needed.contains(&id) {
             let mut bytes = self.reserve(size)?;
             if data.read_to_end(&mut bytes)? as u64 != size {
                 return Err(io::ErrorKind::UnexpectedEof.into());
@@ -180,11 +214,16 @@ impl<'a> Collector<'a> {
     }
 
     fn finish(mut self) -> io::Result<Contents> {
-        let mut members: Vec<Member> = Vec::new();
+        self.spool.iter_mut().try_for_each(Write::flush)?;
+        let (mut members, mut spooled): (Vec<Member>, Vec<(String, Range<usize>)>) = Default::default();
         let mut first_names: Map<FileId, usize> = Map::default();
         for (path, kept) in std::mem::take(&mut self.members) {
             let content = match kept {
                 Kept::Link(target) => Content::Link(target),
+                Kept::File(id) if self.spooled.contains_key(&id) => {
+                    spooled.push((path, self.spooled[&id].clone()));
+                    continue;
+                }
                 Kept::File(id) => Content::File(match first_names.get(&id).map(|at| &members[*at].content) {
                     Some(Content::File(bytes)) => {
                         let mut copy = self.reserve(bytes.len() as u64)?;
@@ -203,7 +242,7 @@ impl<'a> Collector<'a> {
             };
             members.push(Member { path, content });
         }
-        Ok(Contents { members, attributes: self.attributes, dirs: self.dirs })
+        Ok(Contents { members, spooled, attributes: self.attributes, dirs: self.dirs })
     }
 }
 

@@ -9,7 +9,7 @@ mod xz_index;
 
 use std::io::{self, BufRead, Read};
 
-use liblzma::stream::Stream;
+use liblzma::stream::{MtStreamBuilder, Stream};
 
 use self::blocks::{Blocks, LZ4_MAGIC, LZOP_MAGIC};
 pub use self::lz4_frames::{LZ4_FRAME_MAGIC, Lz4Frames};
@@ -108,7 +108,23 @@ impl Codec {
 
     /// A reader of all the streams of this codec that `bytes` begins with. Parallel compressors write several.
     pub fn streams(self, bytes: &[u8]) -> io::Result<Streams<'_>> {
-        Streams::new(self, bytes)
+        Streams::new(self, bytes, Codec::reader)
+    }
+
+    /// The same for a package, whose xz blocks are decoded side by side, as dpkg does.
+    pub fn streams_on_all_cores(self, bytes: &[u8]) -> io::Result<Streams<'_>> {
+        const MEMORY_FOR_THREADS: u64 = 128 << 20;
+        // Each thread holds whole blocks, and the smaller packages of a kernel are read at the same time.
+        const SMALLEST: usize = 16 << 20;
+        if self != Codec::Xz || bytes.len() < SMALLEST {
+            return self.streams(bytes);
+        }
+        Streams::new(self, bytes, |_, input| {
+            let (mut builder, cores) =
+                (MtStreamBuilder::new(), std::thread::available_parallelism().map_or(1, usize::from));
+            builder.threads(cores as u32).memlimit_threading(MEMORY_FOR_THREADS).memlimit_stop(LZMA_MEMORY);
+            Ok(Box::new(liblzma::bufread::XzDecoder::new_stream(input, builder.decoder()?)))
+        })
     }
 
     /// Decodes a whole file, unless it would come to more than `limit` bytes.

@@ -9,18 +9,21 @@ use super::Codec;
 pub struct Streams<'a> {
     codec: Codec,
     input: SharedInput<'a>,
+    open: Open<'a>,
     /// Absent once the last stream has ended.
     current: Option<Box<dyn Read + 'a>>,
 }
 
+type Open<'a> = fn(Codec, SharedInput<'a>) -> io::Result<Box<dyn Read + 'a>>;
+
 /// The unread input, which stays in sight while a decoder owns its reader.
 #[derive(Clone)]
-struct SharedInput<'a>(Rc<Cell<&'a [u8]>>);
+pub(super) struct SharedInput<'a>(Rc<Cell<&'a [u8]>>);
 
 impl<'a> Streams<'a> {
-    pub(super) fn new(codec: Codec, bytes: &'a [u8]) -> io::Result<Streams<'a>> {
+    pub(super) fn new(codec: Codec, bytes: &'a [u8], open: Open<'a>) -> io::Result<Streams<'a>> {
         let input = SharedInput(Rc::new(Cell::new(bytes)));
-        Ok(Streams { codec, current: Some(codec.reader(input.clone())?), input })
+        Ok(Streams { codec, current: Some(open(codec, input.clone())?), input, open })
     }
 
     /// What follows the last stream, once all has been read.
@@ -38,7 +41,7 @@ impl Read for Streams<'_> {
             }
             // Four bytes are a kernel's size, even when they look like a stream.
             let goes_on = self.rest().len() > 4 && Codec::detect_any(self.rest()) == Some(self.codec);
-            self.current = goes_on.then(|| self.codec.reader(self.input.clone())).transpose()?;
+            self.current = goes_on.then(|| (self.open)(self.codec, self.input.clone())).transpose()?;
         }
         Ok(0)
     }

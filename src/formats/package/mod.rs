@@ -3,18 +3,17 @@
 mod deb;
 pub mod dpkg_status;
 mod pacman;
+pub mod plans;
 mod rpm;
 #[cfg(test)]
 pub(crate) mod tests;
 
 use std::io::{self, BufReader, Read};
 
-use super::archive;
+use super::archive::{self, Wanted};
 use super::compression::Codec;
 use crate::model::error::ParseError;
 use crate::model::package::Package;
-
-type Wanted<'a> = &'a dyn Fn(&str) -> bool;
 
 /// A package, with those members whose absolute paths are wanted.
 pub fn read(bytes: &[u8], wanted: Wanted<'_>) -> Result<Package, ParseError> {
@@ -43,7 +42,7 @@ fn dependency_name(text: &str) -> Option<String> {
 
 fn decoded(payload: &[u8]) -> io::Result<Box<dyn Read + '_>> {
     Ok(match Codec::detect_any(payload) {
-        Some(codec) => Box::new(BufReader::with_capacity(1 << 16, codec.streams(payload)?)),
+        Some(codec) => Box::new(BufReader::with_capacity(1 << 16, codec.streams_on_all_cores(payload)?)),
         None => Box::new(payload),
     })
 }

@@ -1,5 +1,7 @@
 //! The packages here are stand-ins for those of dpkg-deb and rpmbuild, with only the parts that are read.
 
+use std::io::Seek;
+
 use tar::EntryType;
 
 use super::*;
@@ -7,6 +9,10 @@ use crate::formats::archive::testing::{FILE, LINK, cpio, file, is_module, link};
 use crate::formats::compression::tests::{CODECS, encode};
 use crate::model::package::Contents;
 use crate::model::version::PackageFormat;
+
+fn read(bytes: &[u8], is_wanted: &dyn Fn(&str) -> bool) -> Result<Package, ParseError> {
+    super::read(bytes, Wanted::in_memory(is_wanted))
+}
 
 fn without_attributes(mut package: Package) -> Package {
     assert_eq!(std::mem::take(&mut package.contents.attributes).len(), 2);
@@ -19,8 +25,8 @@ fn expected(format: PackageFormat) -> Package {
         format,
         name: "demo".into(),
         version: "1.0-2".into(),
-        depends: Vec::new(),
         contents: Contents { members, ..Contents::default() },
+        ..Package::default()
     }
 }
 
@@ -128,6 +134,18 @@ pub fn samples() -> Vec<Vec<u8>> {
 #[test]
 fn a_stripped_payload_takes_its_names_from_the_header() {
     assert_eq!(without_attributes(read(&stripped_rpm(), &is_module).unwrap()), expected(PackageFormat::Rpm));
+}
+
+#[test]
+fn a_spool_gets_the_same_files_hard_links_too() {
+    for bytes in samples() {
+        let mut spool = tempfile::tempfile().unwrap();
+        let Contents { members, spooled, .. } =
+            super::read(&bytes, Wanted { is_wanted: &is_module, spool: Some(&spool) }).unwrap().contents;
+        let text = spool.rewind().and_then(|()| io::read_to_string(&spool)).unwrap();
+        let files = spooled.into_iter().map(|(path, range)| file(&path, &text[range]));
+        assert_eq!(files.chain(members).collect::<Vec<_>>(), read(&bytes, &is_module).unwrap().contents.members);
+    }
 }
 
 #[test]

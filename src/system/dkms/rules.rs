@@ -32,6 +32,8 @@ pub enum Rule {
     OverridesForAnyVersion,
     /// `AUTOINSTALL` is `yes`, `no` or nothing. Before, any text meant yes.
     StrictBooleans,
+    /// A `BUILD_DEPENDS` that DKMS does not have no longer fails `autoinstall`.
+    DefersUnregistered,
 }
 
 impl Rule {
@@ -49,6 +51,7 @@ impl Rule {
             Rule::AutoinstallSeesOverrides => ("3.1.5", Some("module_version=$v read_conf")),
             Rule::OverridesForAnyVersion => ("3.1.6", Some("$module--$1")),
             Rule::StrictBooleans => ("3.1.7", Some("Error! Unsupported")),
+            Rule::DefersUnregistered => ("3.4.1", Some("deferred_modules")),
         }
     }
 }
@@ -60,7 +63,7 @@ pub struct DkmsRules(u32);
 impl DkmsRules {
     /// A machine without dkms is taken to get a current one, but for what a fix must not rely on.
     pub fn of(script: &str) -> DkmsRules {
-        let (version, is_whole) = (version(script).map(Release::new), script.contains(IN_EVERY_RELEASE));
+        let (version, is_whole) = (version(script).map(Release::new), is_whole(script));
         let holds = |rule: &Rule| match (rule.since(), &version) {
             // Distributions backport, so the text counts before the number.
             ((_, Some(words)), _) if is_whole => script.contains(words),
@@ -89,6 +92,10 @@ impl DkmsRules {
         let is_bad = self.has(Rule::StrictBooleans) && conf.autoinstall.known().is_some_and(is_bad);
         is_bad.then_some("AUTOINSTALL")
     }
+}
+
+pub fn is_whole(script: &str) -> bool {
+    script.contains(IN_EVERY_RELEASE)
 }
 
 /// The script, with nothing but what its rules are read from.

@@ -1,6 +1,9 @@
 //! A source for DKMS, wherever it is: registered on the machine, in a package, or in a directory.
 
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::formats::dkms_conf::DkmsConf;
 use crate::model::Map;
@@ -21,6 +24,16 @@ pub struct SourceTree {
 impl SourceTree {
     pub fn on_disk(root: Root, dir: String) -> SourceTree {
         SourceTree { root, dir, attributes: Arc::default() }
+    }
+
+    /// Nothing unless it is a regular file, or a link to one.
+    pub fn attributes_of(&self, file: &Path) -> Option<Attributes> {
+        let on_disk = || {
+            let found = self.root.resolve(file).and_then(|path| self.root.host_path(&path)?.metadata()).ok()?;
+            let modified = Duration::new(found.mtime().max(0) as u64, found.mtime_nsec() as u32);
+            found.is_file().then(|| Attributes::new(found.mode(), modified))
+        };
+        self.attributes.get(&*file.to_string_lossy()).copied().or_else(on_disk)
     }
 
     pub fn conf_file(&self) -> String {

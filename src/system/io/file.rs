@@ -2,11 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::path::Path;
 use std::sync::Arc;
 
-use memmap2::Mmap;
+use memmap2::{Mmap, UncheckedAdvice};
 
 use crate::formats;
 use crate::formats::compression::{Codec, DecodeError};
@@ -24,23 +24,51 @@ pub const TEXT_LIMIT: u64 = 16 << 20;
 const MAP_FROM: u64 = 128 << 10;
 
 #[derive(Clone)]
-pub struct Bytes(Arc<dyn AsRef<[u8]> + Send + Sync>);
+pub struct Bytes(Arc<Held>);
+
+enum Held {
+    Read(Vec<u8>),
+    Mapped(Mmap),
+    Part(Bytes, Range<usize>),
+}
 
 impl Deref for Bytes {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        (*self.0).as_ref()
+        match &*self.0 {
+            Held::Read(bytes) => bytes,
+            Held::Mapped(bytes) => bytes,
+            Held::Part(whole, range) => &whole[range.clone()],
+        }
     }
 }
 
 impl From<Vec<u8>> for Bytes {
     fn from(bytes: Vec<u8>) -> Bytes {
-        Bytes(Arc::new(bytes))
+        Bytes(Arc::new(Held::Read(bytes)))
     }
 }
 
 impl Bytes {
+    pub fn mapped(file: &File) -> io::Result<Bytes> {
+        // SAFETY: the bytes are only parsed, with every access bounds-checked, and the program turns the SIGBUS of a
+        // file that shrinks under the mapping into an error.
+        Ok(Bytes(Arc::new(Held::Mapped(unsafe { Mmap::map(file) }?))))
+    }
+
+    pub fn part(&self, range: Range<usize>) -> Bytes {
+        Bytes(Arc::new(Held::Part(self.clone(), range)))
+    }
+
+    /// Gives back the memory of a mapped file's pages. They are read again if they are used again.
+    pub fn release_pages(&self) {
+        if let Held::Mapped(mapped) = &*self.0 {
+            // SAFETY: nothing is lost of a file's mapping that cannot be written.
+            let _ = unsafe { mapped.unchecked_advise(UncheckedAdvice::DontNeed) };
+        }
+    }
+
     /// The same bytes, unless they are compressed.
     pub fn decoded(self, limit: u64) -> Result<Bytes, DecodeError> {
         match Codec::detect(&self) {
@@ -65,10 +93,8 @@ pub fn read(path: &Path, limit: u64) -> io::Result<Bytes> {
         return Err(too_large(limit));
     }
     let file = File::open(path)?;
-    // SAFETY: the bytes are only parsed, with every access bounds-checked, and the program turns the SIGBUS of a file
-    // that shrinks under the mapping into an error.
-    if let Some(mapped) = (metadata.len() >= MAP_FROM).then(|| unsafe { Mmap::map(&file) }.ok()).flatten() {
-        return Ok(Bytes(Arc::new(mapped)));
+    if let Some(mapped) = (metadata.len() >= MAP_FROM).then(|| Bytes::mapped(&file).ok()).flatten() {
+        return Ok(mapped);
     }
     let mut bytes = Vec::new();
     bytes.try_reserve_exact(metadata.len() as usize + 1)?;

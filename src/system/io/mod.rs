@@ -3,6 +3,7 @@
 pub mod file;
 pub mod interrupt;
 pub mod log;
+pub mod places;
 pub mod process;
 pub mod reports;
 pub mod root;

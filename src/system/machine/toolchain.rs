@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use crate::failures::toolchain::{Role, Tool};
 use crate::knowledge::family::{File, Packaging};
+use crate::model::package::Package;
 use crate::model::probe::Probe;
+use crate::model::{Map, Set};
 use crate::system::io::root::Root;
 use crate::system::kernel::target::Target;
 
@@ -12,6 +14,27 @@ use crate::system::kernel::target::Target;
 pub const PATH: [&str; 6] = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 /// What Kbuild reads for every module.
 const KBUILD_FILES: [&str; 4] = ["Makefile", "scripts", "include/config/auto.conf", "include/generated/autoconf.h"];
+
+/// The first words of the names of the packages that hold the tools of a build.
+const TOOLS: [&str; 14] = [
+    "gcc", "g++", "cpp", "clang", "lld", "llvm", "binutils", "make", "pahole", "dwarves", "glibc", "libc6", "elfutils",
+    "rustc",
+];
+
+/// The compilers, linkers and the like, and all that they depend on.
+pub fn tools_among(packages: &[Package]) -> Set<&str> {
+    let is_tool = |name: &&str| {
+        name.starts_with("linux-kbuild") || name.split('-').next().is_some_and(|word| TOOLS.contains(&word))
+    };
+    let by_name: Map<&str, &Package> = packages.iter().map(|package| (&*package.name, package)).collect();
+    let (mut pending, mut tools): (Vec<&str>, Set<&str>) =
+        (by_name.keys().copied().filter(is_tool).collect(), Set::default());
+    while let Some(name) = pending.pop() {
+        let package = by_name.get(name).filter(|_| tools.insert(name));
+        pending.extend(package.iter().flat_map(|package| &package.depends).map(String::as_str));
+    }
+    tools
+}
 
 /// The package that has a program which builds call. A compiler's is named without the target's prefix.
 pub fn package_of(program: &str, packaging: Option<Packaging>) -> Option<&str> {

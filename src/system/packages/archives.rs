@@ -1,10 +1,11 @@
-//! `.deb`, `.rpm` and pacman's packages, as inputs, as kernels and as providers. Their members stay in memory.
+//! `.deb`, `.rpm` and pacman's packages, as inputs, as kernels and as providers. None is unpacked into a directory.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use crate::formats::archive::Wanted;
 use crate::formats::kmod::module_stem;
 use crate::formats::package;
 use crate::knowledge::family::File;
@@ -16,7 +17,8 @@ use crate::model::version::PackageFormat;
 use crate::model::{Map, distinct};
 use crate::system::dkms::USUAL_TREE;
 use crate::system::dkms::source::SourceTree;
-use crate::system::io::file::{self, BINARY_LIMIT, unreadable};
+use crate::system::io::file::{self, BINARY_LIMIT, Bytes, unreadable};
+use crate::system::io::places;
 use crate::system::io::root::{Node, Root};
 use crate::system::kernel::kernel_files::Table;
 use crate::system::kernel::module_file::{Location, ModuleFile};
@@ -24,6 +26,8 @@ use crate::system::machine::Machine;
 
 /// How far below a directory its packages are looked for. zypper's cache has them four deep.
 const DEEPEST_CACHE: usize = 6;
+const SPOOL_FROM: u64 = 2 << 20;
+const SPARE_ROOM: u64 = 1 << 30;
 
 /// The endings of the files beside modules that a kernel or a provider is known by.
 const READ_SUFFIXES: [&str; 9] =
@@ -53,27 +57,42 @@ pub fn describe(path: &Path) -> Result<Package> {
     package::describe(&bytes).map_err(|error| error.in_file(path))
 }
 
-/// Whether a package may hold a kernel, its headers or modules, and so is worth unpacking.
+/// Whether a package may hold a kernel, its headers or modules, and so is worth unpacking. Its name counts too, since a
+/// meta package has no files, and not every package lists its own.
 pub fn may_matter(package: &Package) -> bool {
-    let words: Vec<&str> = package.name.split(['-', '_']).collect();
+    // Amazon's later series are `kernel6.12` and so on.
+    let is_version = |c: char| c.is_ascii_digit() || c == '.';
+    let words: Vec<&str> = package.name.split(['-', '_']).map(|word| word.trim_end_matches(is_version)).collect();
     let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(word));
     let is_other = has(&["firmware", "dbg", "dbgsym", "debuginfo", "debugsource", "doc", "docs", "tools", "perf"])
         || ["linux-source", "linux-libc", "kernel-source", "kernel-headers"]
             .iter()
             .any(|it| package.name.starts_with(it));
     let is_about_modules = words[0] == "linux" || has(&["kernel", "headers", "modules", "kmod", "akmod", "kmp"]);
-    may_hold_source(package) || (is_about_modules && !is_other)
+    package.holds.kernel_files || may_hold_source(package) || (is_about_modules && !is_other)
 }
 
 /// Whether a package may hold a module's source for DKMS or akmods.
 pub fn may_hold_source(package: &Package) -> bool {
-    package.name.split(['-', '_']).any(|word| word == "dkms" || word == "akmod")
+    package.holds.dkms_source
+        || package.name.split(['-', '_']).any(|word| word == "dkms" || word == "akmod")
         || package.depends.iter().any(|name| name == "dkms")
 }
 
-fn read(path: &Path, wanted: &dyn Fn(&str) -> bool) -> Result<Package> {
+fn read(path: &Path, wanted: Wanted<'_>) -> Result<Package> {
     let bytes = file::read(path, BINARY_LIMIT).map_err(|error| unreadable(path, &error))?;
-    package::read(&bytes, wanted).map_err(|error| error.in_file(path))
+    let is_wanted = |member: &str| {
+        bytes.release_pages();
+        (wanted.is_wanted)(member)
+    };
+    package::read(&bytes, Wanted { is_wanted: &is_wanted, ..wanted }).map_err(|error| error.in_file(path))
+}
+
+/// A file with no name for a large package's members, of which few are ever read. It must leave the disk room to spare.
+fn spool_for(package: &Path) -> Option<std::fs::File> {
+    let (size, dir) = (package.metadata().ok()?.len(), places::for_large_files());
+    let free = rustix::fs::statvfs(&dir).ok().map(|found| found.f_bavail.saturating_mul(found.f_frsize))?;
+    (size >= SPOOL_FROM && free / 16 > size.max(SPARE_ROOM / 16)).then(|| tempfile::tempfile_in(dir).ok())?
 }
 
 /// A debug package holds copies of the modules that have no code in them.
@@ -97,7 +116,8 @@ fn is_read(member: &str) -> bool {
 
 /// The modules of a package, each shown as `PACKAGE:/PATH`.
 pub fn modules(path: &Path) -> Result<Vec<Result<Arc<ModuleFile>>>> {
-    let members = read(path, &|member| is_module(member) || member.ends_with("/dkms.conf"))?.contents.members;
+    let members =
+        read(path, Wanted::in_memory(&|member| is_module(member) || member.ends_with("/dkms.conf")))?.contents.members;
     let archive = path.canonicalize().map_err(|error| unreadable(path, &error))?;
     let is_source = members.iter().any(|member| !is_module(&member.path));
     let parse = |member: Member| match member.content {
@@ -145,9 +165,16 @@ impl Unpacked {
             Content::File(bytes) => (member.path, Node::File(bytes.into())),
             Content::Link(target) => (member.path, Node::Link(target.into())),
         };
-        let Package { format, name, version, contents: Contents { members, attributes, dirs }, .. } =
-            read(path, wanted)?;
-        let (nodes, attributes) = (members.into_iter().map(node).collect(), Arc::new(attributes.into_iter().collect()));
+        let spool = spool_for(path);
+        let Package { format, name, version, contents: Contents { members, spooled, attributes, dirs }, .. } =
+            read(path, Wanted { is_wanted: wanted, spool: spool.as_ref() })?;
+        let mut nodes: Vec<(String, Node)> = members.into_iter().map(node).collect();
+        if let Some(spool) = spool {
+            let all = Bytes::mapped(&spool).map_err(|error| unreadable(places::for_large_files(), &error))?;
+            nodes.extend(spooled.into_iter().map(|(path, range)| (path, Node::File(all.part(range)))));
+            nodes.sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
+        }
+        let attributes = Arc::new(attributes.into_iter().collect());
         Ok(Unpacked { path: path.to_owned(), format, name, version, nodes, attributes, dirs })
     }
 

@@ -124,9 +124,12 @@ impl Machine {
         let names_kernel = |word: &&str| {
             ["-k", "--kernel", "--symvers", "--with", "--in-use"].contains(word) || word.starts_with(&self.root())
         };
-        // A snapshot has no initramfs, no logs of builds, and not depmod's binary index.
+        // A snapshot has no initramfs, no logs of builds, not depmod's binary index, and few of the kernel's headers.
         let is_left_out = |finding: &Finding| {
             ["stale-copy", "build-failed"].contains(&&*finding.code)
+                || (finding.code == "evidence-missing"
+                    && finding.message.contains("headers of the")
+                    && report.status == 0)
                 || (finding.code == "module-missing" && finding.commands().contains("depmod -a"))
         };
         let is_live = fs::metadata(self.path("/proc/modules")).is_ok_and(|loaded| loaded.len() > 0)

@@ -102,6 +102,8 @@ fn a_tmpdir_that_is_mounted_noexec_refuses_no_package() {
 
 /// Starts a command whose build runs the sleeper, and ends modcheck with each signal.
 fn ends_with_modcheck(sleeper: &Sleeper, command: &mut Command, cleans_up: impl Fn()) {
+    // SAFETY: the closure only makes a system call. A shell's background job inherits this signal as ignored.
+    unsafe { command.pre_exec(|| Ok(_ = libc::signal(libc::SIGQUIT, libc::SIG_DFL))) };
     for (signal, to_group) in
         [(libc::SIGTERM, false), (libc::SIGQUIT, false), (libc::SIGKILL, false), (libc::SIGKILL, true)]
     {

@@ -161,10 +161,8 @@ fn packages_are_checked_as_if_they_were_installed() {
     );
     machine.write("/var/lib/dpkg/status", status);
     let absent = preflight(&machine, &["--transaction", &image]).exits(1).only().because_of("headers");
-    assert_has(
-        &absent.commands(),
-        &[&format!("apt-get install linux-headers-{NEXT_RELEASE}\napt-mark hold linux-image-cloud\n")],
-    );
+    // No meta package brings this series, so a hold would only stop the updates of the running one.
+    assert_eq!(absent.commands(), format!("apt-get install linux-headers-{NEXT_RELEASE}\n"));
     assert!(preflight(&machine, &["--transaction", &headers]).exits(0).targets.is_empty());
 
     // A compiler is certain to be missing only if no package brings it.

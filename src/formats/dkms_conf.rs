@@ -196,6 +196,15 @@ DEST_MODULE_NAME[1]=\"$PACKAGE_NAME-drm\"\nx && BUILT_MODULE_NAME[3]=perhaps",
     }
 
     #[test]
+    fn a_line_of_several_assignments_is_not_the_environment_of_the_next() {
+        for next in ["NAMES=(a b)\nfor i in 0 1; do PLACE[i]=/updates; done", "echo done", "# why\ntrue"] {
+            let conf = DkmsConf::of_one(&format!("PACKAGE_NAME=acme AUTOINSTALL=yes CLEAN=true\n{next}\n"));
+            assert_eq!(conf.autoinstall.known().map(String::as_str), Some("yes"), "{next}");
+        }
+        assert!(DkmsConf::of_one("CLEAN=true AUTOINSTALL=yes true\n").autoinstall == Value::Unset);
+    }
+
+    #[test]
     fn a_reduced_file_still_adds_to_the_one_before_it() {
         let reduced = reduced("secret=1\nMAKE[0]+=\" V=1\"", None);
         assert_eq!(DkmsConf::read("MAKE=make", std::slice::from_ref(&reduced), true).makes[1], "make V=1", "{reduced}");

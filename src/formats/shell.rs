@@ -73,8 +73,8 @@ impl Script {
 
     /// Reads a further file, which sees the variables of this one. As under dkms, it cannot unset them.
     pub fn followed_by(mut self, text: &str) -> Script {
-        let (text, start) = (text.replace("\r\n", "\n").replace('\r', "\n"), self.assignments.len());
-        let Some(tree) = parse(&text) else {
+        let (mut text, start) = (text.replace("\r\n", "\n").replace('\r', "\n"), self.assignments.len());
+        let Some(tree) = parse_by_lines(&mut text) else {
             self.add(Assignment::unknown(ANY));
             return self;
         };
@@ -150,6 +150,30 @@ impl fmt::Display for Assignment {
             Index::All => write!(out, "{condition}unset {name}"),
         }
     }
+}
+
+/// The grammar takes a line of several assignments for the environment of the next line's command. A `;` is put there.
+fn parse_by_lines(text: &mut String) -> Option<Tree> {
+    const MOST_ROUNDS: usize = 8;
+    for _ in 0..MOST_ROUNDS {
+        let tree = parse(text)?;
+        let (mut pending, mut ends): (Vec<Node<'_>>, Vec<usize>) = (vec![tree.root_node()], Vec::new());
+        while let Some(node) = pending.pop() {
+            let inner = children(node);
+            let assignments = inner.iter().filter(|it| node.kind() == "command" && it.kind() == "variable_assignment");
+            let ends_line = |end: &usize| text[*end..].trim_start_matches([' ', '\t']).starts_with(['\n', '#']);
+            ends.extend(assignments.map(Node::end_byte).filter(ends_line));
+            pending.extend(inner);
+        }
+        if ends.is_empty() {
+            return Some(tree);
+        }
+        ends.sort_unstable();
+        let starts = [0].into_iter().chain(ends.iter().copied());
+        let parts: Vec<&str> = starts.zip(ends.iter().copied().chain([text.len()])).map(|(a, b)| &text[a..b]).collect();
+        *text = parts.join(";");
+    }
+    None
 }
 
 /// Nothing if the parser, in recovering from errors, does far more work than the text is long.

@@ -63,7 +63,7 @@ static struct platform_driver __used driver = { .remove = gone };",
     other("misplaced", ["", "", "BUILT_MODULE_LOCATION[0]=src"], "recipe", "BUILT_MODULE_LOCATION"),
     other(
         "no_compiler",
-        ["", "", "MAKE[0]=\"make -C $kernel_source_dir M=\\$PWD CC=gcc-0\""],
+        ["", "", "MAKE[0]=\"make -C $kernel_source_dir M=$dkms_tree/$module/$module_version/build CC=gcc-0\""],
         "toolchain",
         "install gcc-0",
     ),
@@ -134,8 +134,10 @@ fn fails(kernel: &Kernel, failure: &Failure) -> Result<String> {
 }
 
 fn provider_first(kernel: &Kernel) -> Result<String> {
-    let provider = source(kernel, "provider", ["int provided;\nEXPORT_SYMBOL(provided);", "", ""])?;
-    let table = "KBUILD_EXTRA_SYMBOLS := $(wildcard /var/lib/dkms/provider/1/*/*/module/Module.symvers)";
+    // An old dkms keeps no table, so a provider leaves its own in /usr/src.
+    let make = "MAKE[0]=\"make -C $kernel_source_dir M=$dkms_tree/provider/1/build && cp Module.symvers $source_tree/provided\"";
+    let provider = source(kernel, "provider", ["int provided;\nEXPORT_SYMBOL(provided);", "", make])?;
+    let table = "KBUILD_EXTRA_SYMBOLS := $(wildcard /usr/src/provided)";
     let code = "extern int provided;\nstatic int *const __used it = &provided;";
     let consumer = source(kernel, "consumer", [code, table, "BUILD_DEPENDS[0]=provider"])?;
     let built = results(preflight(kernel, &kernel.stock.path, &[&consumer, &provider]).arg("--build"), 0)?;

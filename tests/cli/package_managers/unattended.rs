@@ -5,7 +5,9 @@ use super::sandbox::Sandbox;
 use super::{with_dkms_package, with_module_by_hand};
 use crate::support::*;
 
-const UNATTENDED: &str = "PYTHONPATH=/opt/python unattended-upgrade -v";
+/// What `-v` echoes of this log can lack the first lines.
+const UNATTENDED: &str = "PYTHONPATH=/opt/python unattended-upgrade; status=$?
+cat /var/log/unattended-upgrades/unattended-upgrades-dpkg.log; exit $status";
 
 /// Two versions of `hello`, and of the packages through which the next kernel comes.
 fn with_updates(manager: Manager) -> Repository {

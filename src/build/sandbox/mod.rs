@@ -56,7 +56,7 @@ impl Sandbox {
     pub fn command(&self, program: &str) -> Command {
         let (mut command, root) = (confined(&self.plan, program), &self.root);
         let own = std::env::var("PATH").unwrap_or_default();
-        let dirs = own.split(':').filter(|dir| dir.starts_with('/')).chain(toolchain::PATH);
+        let dirs = own.split(':').filter(|dir| dir.starts_with('/') && !root.is_closed(dir)).chain(toolchain::PATH);
         // Without a mount namespace, a compiler that is yet to be installed is found only by its longer path.
         let dirs =
             [root::SHIM_DIR].into_iter().filter(|_| !root.has_mount_namespace()).chain(dirs).map(|dir| root.path(dir));

@@ -49,6 +49,14 @@ impl SandboxRoot {
         self.method.has_mount_namespace
     }
 
+    /// A closed directory in `PATH` makes a shell say "Permission denied" of a program that is only missing.
+    pub fn is_closed(&self, dir: &str) -> bool {
+        let is_private =
+            |dir: &Path| self.plan.host_path(dir).and_then(fs::metadata).is_ok_and(|it| it.mode() & 1 == 0);
+        let is_bound = |dir: &&Path| !self.plan.holds(&dir.to_string_lossy()) && dir.parent().is_some();
+        self.method.runs_as_nobody && Path::new(dir).ancestors().filter(is_bound).any(is_private)
+    }
+
     /// The path by which a build reaches something.
     pub fn path(&self, path: &str) -> String {
         if self.has_mount_namespace() { path.to_owned() } else { format!("{}{path}", self.top.display()) }
